@@ -1,0 +1,11 @@
+-- name: LockSetup :exec
+select pg_advisory_xact_lock(1869505380, 0);
+
+-- name: SchemaExists :one
+select (to_regnamespace('onceward') is not null)::boolean as found;
+
+-- name: CreateSchema :exec
+create schema if not exists onceward;
+
+-- name: SchemaVersion :one
+select coalesce(max(version_id), 0)::bigint as version from onceward.migrations;

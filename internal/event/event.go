@@ -1,0 +1,54 @@
+// Package event defines an event, the selectors that read it and the hashes that identify it.
+package event
+
+import (
+	"net/http"
+	"time"
+)
+
+// Message is what a door received.
+type Message struct {
+	Body []byte
+	// Header has canonical names, whichever door the message came through.
+	Header  http.Header
+	Subject string
+	// Position names a JetStream message by stream, sequence and stored time.
+	Position string
+	// StoredAt is when the stream stored the message; zero for a webhook.
+	StoredAt time.Time
+}
+
+// Event is an admitted message.
+type Event struct {
+	Message
+
+	Seq        int64
+	Key        Key
+	Source     string
+	ID         string
+	Type       string
+	ReceivedAt time.Time
+}
+
+// Door is the way by which a message came in.
+type Door string
+
+// The doors.
+const (
+	Webhook   Door = "webhook"
+	JetStream Door = "jetstream"
+	Spool     Door = "spool"
+	Replay    Door = "replay"
+)
+
+// Reason says why something is a dead letter.
+type Reason string
+
+// The reasons.
+const (
+	Failed       Reason = "failed"
+	Unknown      Reason = "unknown"
+	Unidentified Reason = "unidentified"
+	Conflict     Reason = "conflict"
+	TooOld       Reason = "too_old"
+)

@@ -1,0 +1,58 @@
+package event
+
+import (
+	"bytes"
+	"net/http"
+	"strings"
+)
+
+// DropCredentials deletes the headers that must never be stored: those that commonly
+// carry a credential, and the canonical names in also.
+func DropCredentials(header http.Header, also []string) {
+	for _, name := range also {
+		delete(header, name)
+	}
+	for name := range header {
+		if IsCredential(name) {
+			delete(header, name)
+		}
+	}
+}
+
+// IsCredential reports whether a canonical header name commonly carries a credential.
+func IsCredential(name string) bool {
+	switch name[strings.LastIndexByte(name, '-')+1:] {
+	case "Authorization", "Auth", "Cookie", "Secret", "Password", "Apikey", "Jwt", "Assertion", "Credentials":
+		return true
+	case "Token":
+		return !strings.Contains(name, "Idempotency")
+	case "Key":
+		return strings.HasSuffix(name, "Api-Key") || strings.HasSuffix(name, "Secret-Key") ||
+			strings.HasSuffix(name, "Access-Key") || strings.HasSuffix(name, "Auth-Key")
+	}
+	return false
+}
+
+// AppendHeader appends the stored form of a header: one "Name: value" line for each value.
+// Unlike http.Header.Write it keeps names and bytes that NATS allows and HTTP does not.
+func AppendHeader(dst []byte, header http.Header) []byte {
+	for name, values := range header {
+		for _, value := range values {
+			dst = append(dst, name...)
+			dst = append(dst, ": "...)
+			dst = append(dst, strings.ReplaceAll(value, "\n", " ")...)
+			dst = append(dst, '\n')
+		}
+	}
+	return dst
+}
+
+// ParseHeader reads what AppendHeader wrote.
+func ParseHeader(stored []byte) http.Header {
+	header := make(http.Header, bytes.Count(stored, []byte{'\n'}))
+	for line := range strings.Lines(string(stored)) {
+		name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ": ")
+		header[name] = append(header[name], value)
+	}
+	return header
+}

@@ -1,0 +1,146 @@
+// Package sqltext reads just enough of users' SQL to split it, bind its @names and see
+// whether it would end a transaction.
+package sqltext
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Statement is one statement, with $n in place of each @name.
+type Statement struct {
+	SQL string
+	// Names has the name of each $n, in order.
+	Names []string
+	// Words are its keywords and identifiers in lower case, without strings and comments.
+	Words []string
+}
+
+var dollarQuote = regexp.MustCompile(`^\$([\pL_][\pL\pN_]*)?\$`)
+
+// Split returns the statements of a text. Each use of a name gets its own parameter, so
+// that Postgres infers each one's type from where it stands.
+func Split(text string) []Statement {
+	var statements []Statement
+	var current Statement
+	var sql strings.Builder
+	for text += "\n;"; text != ""; {
+		token := text[:tokenLength(text)]
+		text = text[len(token):]
+		switch {
+		case token[0] == '@' && len(token) > 1 && isLetter(token[1]):
+			current.Names = append(current.Names, token[1:])
+			token = "$" + strconv.Itoa(len(current.Names))
+		case isLetter(token[0]) && !strings.HasSuffix(token, "'"), token[0] == '"':
+			current.Words = append(current.Words, strings.ToLower(strings.Trim(token, `"`)))
+		}
+		// An open quote swallows the last semicolon. The statement is kept, for Postgres to refuse.
+		if token != ";" {
+			sql.WriteString(token)
+		}
+		if token == ";" || text == "" {
+			if current.SQL = strings.TrimSpace(sql.String()); len(current.Words) > 0 {
+				statements = append(statements, current)
+			}
+			current = Statement{}
+			sql.Reset()
+		}
+	}
+	return statements
+}
+
+// EndsTransaction reports whether any statement of a text would commit or roll back.
+func EndsTransaction(text string) bool {
+	first := strings.TrimLeft(text, " \t\r\n")
+	if len(first) > 6 && !strings.Contains(first, ";") && slices.Contains(plainVerbs, strings.ToLower(first[:6])) {
+		return false
+	}
+	return slices.ContainsFunc(Split(text), Statement.endsTransaction)
+}
+
+var plainVerbs = []string{"select", "insert", "update", "delete"}
+
+func (s Statement) endsTransaction() bool {
+	switch s.Words[0] {
+	case "commit", "end", "abort":
+		return true
+	case "rollback":
+		return !slices.Contains(s.Words, "to")
+	case "prepare":
+		return len(s.Words) > 1 && s.Words[1] == "transaction"
+	}
+	return false
+}
+
+// ControlsTransaction also covers beginning one, and savepoints.
+func (s Statement) ControlsTransaction() bool {
+	return s.endsTransaction() || slices.Contains([]string{"begin", "start", "savepoint", "release", "rollback"}, s.Words[0])
+}
+
+func tokenLength(text string) int {
+	switch c := text[0]; {
+	case strings.HasPrefix(text, "--"):
+		return through(text, 2, "\n")
+	case strings.HasPrefix(text, "/*"):
+		return commentLength(text)
+	case c == '\'' || c == '"':
+		return through(text, 1, text[:1])
+	case (c == 'e' || c == 'E') && strings.HasPrefix(text[1:], "'"):
+		return escapedStringLength(text)
+	case c == '$' && dollarQuote.MatchString(text):
+		tag := dollarQuote.FindString(text)
+		return through(text, len(tag), tag)
+	case strings.HasPrefix(text, "@@"), strings.HasPrefix(text, "<@") && !followsComparison(text):
+		return 2
+	case isLetter(c), c == '@' && len(text) > 1 && isLetter(text[1]):
+		n := 1
+		for n < len(text) && (isLetter(text[n]) || text[n] == '$' || (text[n] >= '0' && text[n] <= '9')) {
+			n++
+		}
+		return n
+	}
+	return 1
+}
+
+// followsComparison tells "a<@limit", a comparison with a parameter, from the operator "<@".
+func followsComparison(text string) bool { return len(text) > 2 && isLetter(text[2]) }
+
+func isLetter(c byte) bool { return c == '_' || c >= 0x80 || (c|0x20 >= 'a' && c|0x20 <= 'z') }
+
+func through(text string, from int, end string) int {
+	if at := strings.Index(text[from:], end); at >= 0 {
+		return from + at + len(end)
+	}
+	return len(text)
+}
+
+func commentLength(text string) int {
+	depth := 0
+	for i := 0; i+1 < len(text); i++ {
+		switch text[i : i+2] {
+		case "/*":
+			depth++
+			i++
+		case "*/":
+			if depth--; depth == 0 {
+				return i + 2
+			}
+			i++
+		}
+	}
+	return len(text)
+}
+
+func escapedStringLength(text string) int {
+	for i := 2; i < len(text); i++ {
+		switch {
+		case text[i] == '\\', strings.HasPrefix(text[i:], "''"):
+			i++
+		case text[i] == '\'':
+			return i + 1
+		}
+	}
+	return len(text)
+}

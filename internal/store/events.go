@@ -1,0 +1,20 @@
+package store
+
+import (
+	"context"
+
+	"github.com/onceward/onceward/internal/event"
+)
+
+// Events loads whole events, in no set order. Pruned ones are left out.
+func (q *Queries) Events(ctx context.Context, seqs []int64) ([]*event.Event, error) {
+	rows, err := q.LoadEvents(ctx, seqs)
+	events := make([]*event.Event, len(rows))
+	for i, row := range rows {
+		events[i] = &event.Event{
+			Message: event.Message{Body: row.Body, Header: event.ParseHeader(row.Headers), Subject: row.Subject},
+			Seq:     row.Seq, Key: row.Key, Source: row.Source, ID: row.EventID, Type: row.Type, ReceivedAt: row.ReceivedAt,
+		}
+	}
+	return events, err
+}

@@ -1,0 +1,167 @@
+package store
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+// Pipeline sends generated queries in one round trip. Those that return nothing are queued;
+// the first that returns rows, or Flush, sends them all.
+//
+// A pipeline from DB.Pipeline commits as it is sent, so its caller has no part in the
+// transaction and cannot hold a lock by freezing. A Session's belongs to its open transaction.
+type Pipeline struct {
+	*Queries
+
+	sender *pipe
+}
+
+// batcher is a pool or a connection.
+type batcher interface {
+	SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults
+}
+
+// Pipeline starts a durable READ COMMITTED transaction that is sent whole.
+func (db *DB) Pipeline(limits Limits) Pipeline {
+	p := newPipeline(pooled{db.Pool})
+	p.begin(db.Work(limits))
+	p.sender.commit = true
+	return p
+}
+
+// pooled lends a connection to one transaction.
+type pooled struct{ pool *pgxpool.Pool }
+
+func (p pooled) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
+	conn, err := p.pool.Acquire(ctx)
+	if err != nil {
+		return failedResults{err}
+	}
+	return &pooledResults{BatchResults: conn.SendBatch(ctx, batch), conn: conn}
+}
+
+type pooledResults struct {
+	pgx.BatchResults
+
+	conn *pgxpool.Conn
+	err  error
+}
+
+func (r *pooledResults) Close() error {
+	if r.conn != nil {
+		r.err = r.BatchResults.Close()
+		release(r.conn)
+		r.conn = nil
+	}
+	return r.err
+}
+
+type failedResults struct{ err error }
+
+func (f failedResults) Exec() (pgconn.CommandTag, error) { return pgconn.CommandTag{}, f.err }
+func (f failedResults) Query() (pgx.Rows, error)         { return nil, f.err }
+func (f failedResults) QueryRow() pgx.Row                { return lastRow{err: f.err} }
+func (f failedResults) Close() error                     { return f.err }
+
+func newPipeline(to batcher) Pipeline {
+	sender := &pipe{to: to, batch: &pgx.Batch{}}
+	return Pipeline{Queries: New(sender), sender: sender}
+}
+
+func (p Pipeline) begin(work BeginWorkParams) *pgx.QueuedQuery {
+	p.Queue("begin isolation level read committed")
+	return p.Queue(beginWork, work.Replica, work.LockMs, work.StatementMs)
+}
+
+// Queue adds a statement that sqlc does not know: a handler's own.
+func (p Pipeline) Queue(sql string, args ...any) *pgx.QueuedQuery {
+	return p.sender.batch.Queue(sql, args...)
+}
+
+// Flush sends what is queued.
+func (p Pipeline) Flush(ctx context.Context) error { return p.sender.send(ctx).Close() }
+
+// pipe is the DBTX behind a Pipeline.
+type pipe struct {
+	to     batcher
+	batch  *pgx.Batch
+	commit bool
+}
+
+func (p *pipe) send(ctx context.Context) pgx.BatchResults {
+	batch := p.batch
+	p.batch = &pgx.Batch{}
+	if p.commit {
+		batch.Queue("commit")
+	}
+	return p.to.SendBatch(ctx, batch)
+}
+
+func (p *pipe) Exec(_ context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
+	p.batch.Queue(sql, args...)
+	return pgconn.CommandTag{}, nil
+}
+
+func (p *pipe) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
+	earlier := p.batch.QueuedQueries
+	p.batch.Queue(sql, args...)
+	results := p.send(ctx)
+	for _, queued := range earlier {
+		// An error stays with the results, and Query returns it.
+		if queued.Fn != nil {
+			_ = queued.Fn(results)
+		} else {
+			_, _ = results.Exec()
+		}
+	}
+	rows, err := results.Query()
+	if err != nil {
+		_ = results.Close()
+		return nil, err
+	}
+	return &lastRows{Rows: rows, results: results}, nil
+}
+
+func (p *pipe) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
+	rows, err := p.Query(ctx, sql, args...)
+	return lastRow{rows: rows, err: err}
+}
+
+// lastRows reports the end of the whole pipeline, its commit included, as its own error.
+type lastRows struct {
+	pgx.Rows
+
+	results pgx.BatchResults
+}
+
+func (r *lastRows) Close() { _ = r.Err() }
+
+func (r *lastRows) Err() error {
+	r.Rows.Close()
+	if err := r.results.Close(); err != nil {
+		return err
+	}
+	return r.Rows.Err()
+}
+
+type lastRow struct {
+	rows pgx.Rows
+	err  error
+}
+
+func (r lastRow) Scan(dest ...any) error {
+	if r.err != nil {
+		return r.err
+	}
+	scanned := pgx.ErrNoRows
+	if r.rows.Next() {
+		scanned = r.rows.Scan(dest...)
+	}
+	if err := r.rows.Err(); err != nil {
+		return err
+	}
+	return scanned
+}

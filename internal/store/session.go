@@ -1,0 +1,64 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+// Session is a transaction that users' statements share. Its BEGIN travels with the first
+// query that returns rows, and its COMMIT with the last that do not.
+type Session struct {
+	Pipeline
+
+	conn *pgxpool.Conn
+	role string
+}
+
+// Session takes a connection and queues the start of a durable READ COMMITTED transaction.
+// The caller must Release it.
+func (db *DB) Session(ctx context.Context, limits Limits) (*Session, error) {
+	conn, err := db.Pool.Acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s := &Session{Pipeline: newPipeline(conn), conn: conn}
+	s.begin(db.Work(limits)).QueryRow(func(row pgx.Row) error { return row.Scan(&s.role) })
+	return s, nil
+}
+
+// Conn is the session's connection.
+func (s *Session) Conn() *pgx.Conn { return s.conn.Conn() }
+
+// InTransaction reports whether the transaction is still open, failed or not.
+func (s *Session) InTransaction() bool { return s.Conn().PgConn().TxStatus() != 'I' }
+
+// ResumeRole queues a return to the role that the transaction began with, which users'
+// statements may have changed.
+func (s *Session) ResumeRole(ctx context.Context) { _ = s.SetLocalRole(ctx, s.role) }
+
+// Commit sends what is queued and commits.
+func (s *Session) Commit(ctx context.Context) error {
+	s.Queue("commit").Exec(func(tag pgconn.CommandTag) error {
+		if tag.String() != "COMMIT" {
+			return pgx.ErrTxCommitRollback
+		}
+		return nil
+	})
+	return s.Flush(ctx)
+}
+
+// Release rolls back whatever is not committed and gives the connection back.
+func (s *Session) Release() { release(s.conn) }
+
+func release(conn *pgxpool.Conn) {
+	defer conn.Release() // The pool drops a connection that is still busy or in a transaction.
+	if wire := conn.Conn().PgConn(); wire.TxStatus() != 'I' && !wire.IsBusy() && !wire.IsClosed() {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_, _ = conn.Exec(ctx, "rollback")
+	}
+}
