@@ -14,7 +14,7 @@ sql:
         omit_unused_structs: true
         output_db_file_name: db.sql.go
         output_models_file_name: models.sql.go
-        query_parameter_limit: 3
+        query_parameter_limit: 2
         overrides:
           - db_type: uuid
             go_type: {import: github.com/onceward/onceward/internal/event, type: Key}

@@ -79,7 +79,7 @@ func (t *sharedTx) Exec(ctx context.Context, sql string, args ...any) (pgconn.Co
 
 func (t *sharedTx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
 	if err := t.allow(sql); err != nil {
-		return failedRows{err: err}, err
+		return pgx.FailedBatchResults(&pgx.Batch{}, err).Query()
 	}
 	return t.conn.Query(ctx, sql, args...)
 }
@@ -94,7 +94,7 @@ func (t *sharedTx) QueryRow(ctx context.Context, sql string, args ...any) pgx.Ro
 func (t *sharedTx) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
 	for _, queued := range batch.QueuedQueries {
 		if err := t.allow(queued.SQL); err != nil {
-			return failedResults{err}
+			return pgx.FailedBatchResults(batch, err)
 		}
 	}
 	return t.conn.SendBatch(ctx, batch)
@@ -125,14 +125,3 @@ func (t *sharedTx) LargeObjects() pgx.LargeObjects {
 }
 
 func (t *sharedTx) Conn() *pgx.Conn { return t.conn }
-
-// failedRows lets callers follow pgx's habit of reading the error from the rows.
-type failedRows struct {
-	pgx.Rows
-
-	err error
-}
-
-func (r failedRows) Close()     {}
-func (r failedRows) Next() bool { return false }
-func (r failedRows) Err() error { return r.err }

@@ -38,7 +38,7 @@ type pooled struct{ pool *pgxpool.Pool }
 func (p pooled) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
 	conn, err := p.pool.Acquire(ctx)
 	if err != nil {
-		return failedResults{err}
+		return pgx.FailedBatchResults(batch, err)
 	}
 	return &pooledResults{BatchResults: conn.SendBatch(ctx, batch), conn: conn}
 }
@@ -58,13 +58,6 @@ func (r *pooledResults) Close() error {
 	}
 	return r.err
 }
-
-type failedResults struct{ err error }
-
-func (f failedResults) Exec() (pgconn.CommandTag, error) { return pgconn.CommandTag{}, f.err }
-func (f failedResults) Query() (pgx.Rows, error)         { return nil, f.err }
-func (f failedResults) QueryRow() pgx.Row                { return lastRow{err: f.err} }
-func (f failedResults) Close() error                     { return f.err }
 
 func newPipeline(to batcher) Pipeline {
 	sender := &pipe{to: to, batch: &pgx.Batch{}}

@@ -16,8 +16,14 @@ const beginWork = `-- name: BeginWork :one
 select onceward.begin_work($1::integer, $2::integer, $3::integer)::text as role
 `
 
-func (q *Queries) BeginWork(ctx context.Context, replica int32, lockMs int32, statementMs int32) (string, error) {
-	row := q.db.QueryRow(ctx, beginWork, replica, lockMs, statementMs)
+type BeginWorkParams struct {
+	Replica     int32
+	LockMs      int32
+	StatementMs int32
+}
+
+func (q *Queries) BeginWork(ctx context.Context, arg BeginWorkParams) (string, error) {
+	row := q.db.QueryRow(ctx, beginWork, arg.Replica, arg.LockMs, arg.StatementMs)
 	var role string
 	err := row.Scan(&role)
 	return role, err
@@ -27,8 +33,14 @@ const discardDead = `-- name: DiscardDead :one
 select onceward.discard_dead($1::bigint[], $2::integer[], $3::text)::integer as discarded
 `
 
-func (q *Queries) DiscardDead(ctx context.Context, seqs []int64, handlerIds []int32, actor string) (int32, error) {
-	row := q.db.QueryRow(ctx, discardDead, seqs, handlerIds, actor)
+type DiscardDeadParams struct {
+	Seqs       []int64
+	HandlerIds []int32
+	Actor      string
+}
+
+func (q *Queries) DiscardDead(ctx context.Context, arg DiscardDeadParams) (int32, error) {
+	row := q.db.QueryRow(ctx, discardDead, arg.Seqs, arg.HandlerIds, arg.Actor)
 	var discarded int32
 	err := row.Scan(&discarded)
 	return discarded, err
@@ -112,8 +124,14 @@ const reviveDead = `-- name: ReviveDead :one
 select onceward.revive_dead($1::bigint[], $2::integer[], $3::text)::integer as revived
 `
 
-func (q *Queries) ReviveDead(ctx context.Context, seqs []int64, handlerIds []int32, actor string) (int32, error) {
-	row := q.db.QueryRow(ctx, reviveDead, seqs, handlerIds, actor)
+type ReviveDeadParams struct {
+	Seqs       []int64
+	HandlerIds []int32
+	Actor      string
+}
+
+func (q *Queries) ReviveDead(ctx context.Context, arg ReviveDeadParams) (int32, error) {
+	row := q.db.QueryRow(ctx, reviveDead, arg.Seqs, arg.HandlerIds, arg.Actor)
 	var revived int32
 	err := row.Scan(&revived)
 	return revived, err
@@ -132,7 +150,13 @@ const unblock = `-- name: Unblock :exec
 select onceward.unblock($1::integer, $2::bigint[], $3::text[])
 `
 
-func (q *Queries) Unblock(ctx context.Context, handlerID int32, seqs []int64, orderKeys []string) error {
-	_, err := q.db.Exec(ctx, unblock, handlerID, seqs, orderKeys)
+type UnblockParams struct {
+	HandlerID int32
+	Seqs      []int64
+	OrderKeys []string
+}
+
+func (q *Queries) Unblock(ctx context.Context, arg UnblockParams) error {
+	_, err := q.db.Exec(ctx, unblock, arg.HandlerID, arg.Seqs, arg.OrderKeys)
 	return err
 }
