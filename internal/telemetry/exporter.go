@@ -1,0 +1,63 @@
+package telemetry
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+)
+
+// newTracerProvider returns nil unless the environment asks for traces. The SDK reads the
+// sampler, headers, timeouts and limits from their variables by itself.
+func newTracerProvider(ctx context.Context) (*sdktrace.TracerProvider, error) {
+	if !tracesWanted() {
+		return nil, nil
+	}
+	identity, err := resource.New(ctx,
+		resource.WithAttributes(attribute.String("service.name", "onceward")),
+		resource.WithTelemetrySDK(), resource.WithFromEnv())
+	if err != nil {
+		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES must be name=value pairs with commas between them: %w", err)
+	}
+	exporter, err := newExporter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter), sdktrace.WithResource(identity)), nil
+}
+
+func tracesWanted() bool {
+	if setting("OTEL_SDK_DISABLED") == "true" {
+		return false
+	}
+	if exporters := setting("OTEL_TRACES_EXPORTER"); exporters != "" {
+		return strings.Contains(exporters, "otlp")
+	}
+	return otlpSetting("ENDPOINT") != ""
+}
+
+func newExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
+	switch protocol := otlpSetting("PROTOCOL"); protocol {
+	case "", "http/protobuf", "http/json":
+		return otlptracehttp.New(ctx)
+	case "grpc":
+		return otlptracegrpc.New(ctx)
+	default:
+		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL is %q: set it to http/protobuf, http/json or grpc", protocol)
+	}
+}
+
+func otlpSetting(name string) string {
+	return cmp.Or(setting("OTEL_EXPORTER_OTLP_TRACES_"+name), setting("OTEL_EXPORTER_OTLP_"+name))
+}
+
+func setting(name string) string {
+	return strings.ToLower(strings.TrimSpace(os.Getenv(name)))
+}

@@ -1,0 +1,47 @@
+package telemetry
+
+import (
+	"time"
+
+	"github.com/onceward/onceward/internal/event"
+)
+
+// Every label value is a name from the configuration or a word from a fixed set. Nothing that
+// a sender chooses, such as an event's type, may become one.
+func (t *Telemetry) registerMetrics() {
+	t.admissions = newFamily(t.registry, "admissions", "Events that reached admission, by what became of them.",
+		"source", "door", "status").timed(t.registry, "admission", "Time from an event's arrival to its commit.")
+	t.rejections = newFamily(t.registry, "rejections", "Requests that a door refused.", "source", "cause")
+	t.attempts = newFamily(t.registry, "attempts", "Runs of a handler, by outcome.",
+		"handler", "outcome").timed(t.registry, "attempt", "Time that a run of a handler took.")
+	t.requests = newFamily(t.registry, "requests", "Requests to an Idempotency-Key API, by outcome.",
+		"api", "outcome").timed(t.registry, "request", "Time that a request to an Idempotency-Key API took.")
+}
+
+// Admitted counts an event that reached admission.
+func (t *Telemetry) Admitted(source string, door event.Door, status string, latency time.Duration) {
+	if t != nil {
+		t.admissions.record(labels{source, string(door), status}, latency)
+	}
+}
+
+// Rejected counts a refusal. The source must be a configured one, and the cause from a fixed set.
+func (t *Telemetry) Rejected(source, cause string) {
+	if t != nil {
+		t.rejections.record(labels{source, cause}, 0)
+	}
+}
+
+// Attempted counts a run of a handler.
+func (t *Telemetry) Attempted(handler, outcome string, latency time.Duration) {
+	if t != nil {
+		t.attempts.record(labels{handler, outcome}, latency)
+	}
+}
+
+// Requested counts a request to an Idempotency-Key API.
+func (t *Telemetry) Requested(api, outcome string, latency time.Duration) {
+	if t != nil {
+		t.requests.record(labels{api, outcome}, latency)
+	}
+}
