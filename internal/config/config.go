@@ -1,8 +1,6 @@
 // Package config reads onceward.yaml.
 package config
 
-import "time"
-
 // Config is a whole configuration file, with defaults filled in.
 type Config struct {
 	Database  Secret              `yaml:"database"`
@@ -15,6 +13,9 @@ type Config struct {
 	Sources   map[string]*Source  `yaml:"sources"`
 	Handlers  map[string]*Handler `yaml:"handlers"`
 	APIs      map[string]*API     `yaml:"apis"`
+
+	file  string
+	lines map[string]int
 }
 
 // NATS says how to reach the broker. A bare string sets URL.
@@ -167,21 +168,3 @@ type API struct {
 	MaxBody        Size  `yaml:"max_body"`
 	MaxResponse    Size  `yaml:"max_response"`
 }
-
-// Secret is text that prints masked. Convert it to a string to use it.
-type Secret string
-
-// Secrets is one secret or a list of them.
-type Secrets []Secret
-
-// Strings is one string or a list of them.
-type Strings []string
-
-// Duration also reads days, as in "100d".
-type Duration time.Duration
-
-// Size is a number of bytes, written as "26MiB".
-type Size int64
-
-// Rate is a number of events a second, written as "50/s". Zero means no limit.
-type Rate float64

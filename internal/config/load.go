@@ -1,0 +1,88 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"reflect"
+)
+
+// Need says how much of a configuration the caller will use.
+type Need int
+
+const (
+	// Everything needs each variable to be set.
+	Everything Need = iota
+	// DatabaseOnly leaves secrets, URLs, tokens and listeners empty where their variables are unset.
+	DatabaseOnly
+)
+
+// MaxFile is the size of the largest configuration file.
+const MaxFile Size = 1 << 20
+
+// Given holds settings that the caller supplies. Each one that is not empty stands in for the file's,
+// whose variables then need not be set.
+type Given struct {
+	Database    string `json:"database"`
+	NATS        string `json:"nats"`
+	Listen      string `json:"listen"`
+	AdminListen string `json:"admin_listen"`
+}
+
+// Load reads and checks a configuration file.
+func Load(path string, need Need) (*Config, error) { return Given{}.Load(path, need) }
+
+// Parse reads and checks a configuration. Errors call it name.
+func Parse(name string, text []byte, need Need) (*Config, error) {
+	return Given{}.Parse(name, text, need)
+}
+
+// Load reads and checks a configuration file, with the given settings in place of its own.
+func (g Given) Load(path string, need Need) (*Config, error) {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s: %w: write one with `onceward init PROVIDER`, name another with --config, "+
+			"or try `onceward dev`", path, fs.ErrNotExist)
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	text, err := io.ReadAll(io.LimitReader(file, int64(MaxFile)+1))
+	if err != nil {
+		return nil, err
+	}
+	return g.Parse(path, text, need)
+}
+
+// Parse reads and checks a configuration, with the given settings in place of its own.
+func (g Given) Parse(name string, text []byte, need Need) (*Config, error) {
+	root, err := parseTree(name, text)
+	if err != nil {
+		return nil, err
+	}
+	cfg := &Config{file: name, lines: map[string]int{}}
+	cfg.setDefaults()
+	d := decoder{problems: problems{cfg: cfg}, need: need, absent: map[string]bool{}, skip: map[string]bool{
+		"database": g.Database != "", "nats": g.NATS != "", "listen": g.Listen != "", "admin.listen": g.AdminListen != "",
+	}}
+	d.decode(root, reflect.ValueOf(cfg).Elem(), nil)
+	if err := d.err(); err != nil {
+		return nil, err
+	}
+	cfg.Database = cmp.Or(Secret(g.Database), cfg.Database)
+	cfg.NATS.URL = cmp.Or(Secret(g.NATS), cfg.NATS.URL)
+	cfg.Listen = cmp.Or(g.Listen, cfg.Listen)
+	cfg.Admin.Listen = cmp.Or(g.AdminListen, cfg.Admin.Listen)
+	cfg.derive()
+
+	v := validator{problems: problems{cfg: cfg}, absent: d.absent}
+	v.config()
+	if err := v.err(); err != nil {
+		return nil, err
+	}
+	return cfg, nil
+}
