@@ -1,0 +1,113 @@
+package provider
+
+import (
+	"cmp"
+	"crypto/sha1" //nolint:gosec // Senders still use HMAC-SHA1, which no attack on SHA-1 breaks.
+	"crypto/sha256"
+	"crypto/sha512"
+	"errors"
+	"hash"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/event"
+)
+
+// usualTolerance is for senders that sign each attempt afresh.
+const usualTolerance = 5 * time.Minute
+
+var (
+	bearerToken = scheme{signature: "header.Authorization", prefix: "Bearer ", encoding: asText, key: parseToken}
+	basicAuth   = scheme{signature: "header.Authorization", prefix: "Basic ", encoding: asBase64, key: parseLogin}
+
+	_ = register("hmac", preset{secret: "the key that the sender signs with", describe: describeHMAC})
+	_ = register("token", preset{secret: "the token that the sender presents", schemes: []scheme{bearerToken}, describe: describeToken})
+	_ = register("basic", preset{secret: "the user:password that the sender presents", schemes: []scheme{basicAuth}})
+	_ = register("unsigned", preset{})
+)
+
+// unnamed serves the sources that have no provider, and so no door but JetStream.
+var unnamed = preset{ids: []idRule{built("header.Nats-Msg-Id"), {
+	text:       "the position in the stream",
+	guaranteed: true,
+	find: func(v *event.View, _ event.Selectors) (string, error) {
+		if v.Position == "" {
+			return "", errors.New("the message has no position in a stream")
+		}
+		return event.JoinID(v.Position), nil
+	},
+}}}
+
+var (
+	algorithms   = map[string]func() hash.Hash{"sha1": sha1.New, "sha256": sha256.New, "sha384": sha512.New384, "sha512": sha512.New}
+	encodings    = map[string]codec{"hex": asHex, "base64": asBase64, "base64url": asBase64URL}
+	keyEncodings = map[string]codec{"text": asText, "hex": asHex, "base64": asBase64, "base64url": asBase64URL}
+)
+
+func describeHMAC(signature config.Signature) (scheme, error) {
+	name := strings.NewReplacer("hmac", "", "-", "", "_", "").Replace(strings.ToLower(signature.Algorithm))
+	algorithm, algorithmErr := choose("algorithm", cmp.Or(name, "sha256"), algorithms)
+	encoding, encodingErr := choose("encoding", cmp.Or(signature.Encoding, "hex"), encodings)
+	keyEncoding, keyErr := choose("key_encoding", cmp.Or(signature.KeyEncoding, "text"), keyEncodings)
+	s := scheme{
+		signature: "header." + signature.Header, prefix: signature.Prefix, encoding: encoding,
+		key: hmacWith(algorithm, keyEncoding), signed: cmp.Or(signature.Signed, "{body}"),
+		timestamp: signature.Timestamp, tolerance: usualTolerance,
+	}
+	// A bare name is a header's.
+	if s.timestamp != "" && !strings.Contains(s.timestamp, ".") {
+		s.timestamp = "header." + s.timestamp
+	}
+	return s, cmp.Or(checkHeaderName(signature.Header), algorithmErr, encodingErr, keyErr, checkSigned(s))
+}
+
+// checkSigned refuses a layout that would leave the event or its timestamp open to change.
+func checkSigned(s scheme) error {
+	signsTimestamp := strings.Contains(s.signed, "{timestamp}")
+	switch {
+	case !strings.Contains(s.signed, "{body") && !strings.Contains(s.signed, "{form."):
+		return blame("signature", "signed must cover the body, as in \"{timestamp}.{body}\"")
+	case signsTimestamp && s.timestamp == "":
+		return blame("signature", "signed has {timestamp}, so timestamp must say where it is, as in header.X-Timestamp or signature.t")
+	case !signsTimestamp && s.timestamp != "" && !strings.HasPrefix(s.timestamp, "body.") && !strings.Contains(s.signed, "{"+s.timestamp+"}"):
+		return blame("signature", "anyone could change a timestamp that is not signed: say where it stands, as in signed: \"{timestamp}.{body}\"")
+	}
+	return nil
+}
+
+func describeToken(signature config.Signature) (scheme, error) {
+	s := scheme{signature: "header." + signature.Header, prefix: signature.Prefix, encoding: asText, key: parseToken}
+	if signature.Header == "" {
+		s.signature, s.prefix = bearerToken.signature, cmp.Or(s.prefix, bearerToken.prefix)
+		signature.Header = "Authorization"
+	}
+	if signature != (config.Signature{Header: signature.Header, Prefix: signature.Prefix}) {
+		return s, blame("signature", "a token has only a header and a prefix: for a computed signature use provider: hmac")
+	}
+	return s, checkHeaderName(signature.Header)
+}
+
+func checkHeaderName(name string) error {
+	if !httpguts.ValidHeaderFieldName(name) || strings.HasPrefix(strings.ToLower(name), "header.") {
+		return blame("signature", "header must be the bare name of the header that holds the signature, as in X-Signature")
+	}
+	return nil
+}
+
+func choose[T any](setting, name string, choices map[string]T) (T, error) {
+	choice, known := choices[strings.ToLower(name)]
+	if !known {
+		return choice, blame("signature", "unknown %s %q: choose one of %s", setting, name, strings.Join(slices.Sorted(maps.Keys(choices)), ", "))
+	}
+	return choice, nil
+}
+
+// bodyHMAC is the commonest scheme: an HMAC-SHA256 of the body, in a header.
+func bodyHMAC(header, prefix string, encoding codec) scheme {
+	return scheme{signature: "header." + header, prefix: prefix, encoding: encoding, key: hmacSHA256, signed: "{body}"}
+}

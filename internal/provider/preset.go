@@ -1,0 +1,81 @@
+// Package provider knows who sent a message and what its ID is. Each sender is a preset in a
+// file of its own: data over the shared signature scheme and the shared ID rules.
+package provider
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/onceward/onceward/internal/config"
+)
+
+// preset is all that is known about one sender.
+type preset struct {
+	// secret says where a user finds the secret; it is empty when none is needed.
+	secret string
+	// secretPrefix is how the sender's secrets begin. It only serves to explain a mismatch.
+	secretPrefix string
+	// schemes are the sender's ways to prove itself. One is enough.
+	schemes []scheme
+	// describe turns a source's signature setting into a scheme that replaces schemes.
+	describe func(config.Signature) (scheme, error)
+	// refine adds the checks that a scheme cannot express.
+	refine func(*config.Source, []*boundScheme) (authenticator, error)
+
+	split splitter
+	// ids are tried in order. A generic preset has none.
+	ids    []idRule
+	kind   reader
+	time   reader
+	ignore []string
+
+	// greet answers a handshake that is not signed, and handshake one that was verified.
+	greet     func(*config.Source, *Request) (*Reply, *Rejection)
+	handshake func(context.Context, *Verifier, *Request) (*Reply, *Rejection)
+	// reply replaces the door's own answer to a stored event.
+	reply *Reply
+
+	sample sample
+}
+
+var presets = map[string]*preset{}
+
+func register(name string, p preset) *preset {
+	presets[name] = &p
+	return &p
+}
+
+// Names lists the providers, in order.
+func Names() []string { return slices.Sorted(maps.Keys(presets)) }
+
+func presetOf(source *config.Source) (*preset, error) {
+	if source.Provider == "" {
+		return &unnamed, nil
+	}
+	if p, known := presets[strings.ToLower(source.Provider)]; known {
+		return p, nil
+	}
+	return nil, blame("provider", "unknown provider %q: choose one of %s", source.Provider, strings.Join(Names(), ", "))
+}
+
+// schemesFor gives the schemes of one source.
+func (p *preset) schemesFor(source *config.Source) ([]scheme, error) {
+	switch {
+	case source.Signature == nil && (p.describe == nil || p.schemes != nil):
+		return p.schemes, nil
+	case p.describe == nil:
+		return nil, blame("signature", "this source takes no signature setting: remove it, or use provider: hmac to describe a scheme of your own")
+	case source.Signature == nil:
+		return nil, blame("provider", "%s needs a signature setting, such as signature: {header: X-Signature, algorithm: sha256, encoding: hex}", source.Provider)
+	}
+	described, err := p.describe(*source.Signature)
+	return []scheme{described}, err
+}
+
+// blame makes an error that points at one of a source's settings.
+func blame(field, format string, args ...any) error {
+	return &config.FieldError{Field: field, Err: fmt.Errorf(format, args...)}
+}

@@ -1,0 +1,163 @@
+package provider
+
+import (
+	"encoding/hex"
+	"errors"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/onceward/onceward/internal/event"
+)
+
+// idRule is one way to find an event's ID.
+type idRule struct {
+	// text is stored with the source, and a start that changes it is refused.
+	text string
+	find func(v *event.View, ignore event.Selectors) (string, error)
+	// reads lists the selectors behind the ID.
+	reads event.Selectors
+	// guaranteed is set where the sender promises that one ID means one event.
+	guaranteed bool
+	// digests is set where the ID depends on which fields are ignored.
+	digests bool
+}
+
+// given is an ID that the sender guarantees.
+func given(selectors ...string) idRule {
+	rule := built(selectors...)
+	rule.guaranteed = true
+	return rule
+}
+
+// built is an ID made of fields. Two events might share it, so different content is a conflict.
+func built(selectors ...string) idRule { return selected(mustSelect(selectors...)) }
+
+// content is the ID of an event that has none: a digest of all that the body says.
+var content = built("body")
+
+// selected joins the values of selectors. A bare "body" among them stands for the body's digest.
+func selected(selectors event.Selectors) idRule {
+	rule := idRule{text: selectors.String(), reads: selectors}
+	fields := slices.DeleteFunc(slices.Clone(selectors), func(s event.Selector) bool { return s.Part == event.Body && s.Path == "" })
+	rule.digests = len(fields) < len(selectors)
+	rule.find = func(v *event.View, ignore event.Selectors) (string, error) {
+		if !rule.digests {
+			return fields.ID(v)
+		}
+		digest, err := digestOf(v, ignore)
+		if err != nil || len(fields) == 0 {
+			return digest, err
+		}
+		id, err := fields.ID(v)
+		// The digest has a fixed length, so no other pair gives this text.
+		return event.JoinID(id + ":" + digest), err
+	}
+	return rule
+}
+
+func digestOf(v *event.View, ignore event.Selectors) (string, error) {
+	if _, err := v.JSON(); err != nil {
+		return "", err
+	}
+	fingerprint := v.Fingerprint(ignore)
+	return "sha256-" + hex.EncodeToString(fingerprint[:16]), nil
+}
+
+var errNotApplicable = errors.New("the rule is for another kind of event")
+
+// when limits a rule to the events that pass a test.
+func (r idRule) when(test func(*event.View) bool) idRule {
+	find := r.find
+	r.find = func(v *event.View, ignore event.Selectors) (string, error) {
+		if !test(v) {
+			return "", errNotApplicable
+		}
+		return find(v, ignore)
+	}
+	return r
+}
+
+func mustSelect(texts ...string) event.Selectors {
+	selectors, err := event.ParseSelectors(texts)
+	if err != nil {
+		panic(err)
+	}
+	return selectors
+}
+
+// reader takes one text from an event, and gives "" when it is not there.
+type reader func(*event.View) string
+
+// field reads the first of the selectors that has a value.
+func field(selectors ...string) reader {
+	parsed := mustSelect(selectors...)
+	return func(v *event.View) string {
+		for _, s := range parsed {
+			if text, _ := s.Text(v); text != "" {
+				return text
+			}
+		}
+		return ""
+	}
+}
+
+// dotted joins the values that are there with dots, as in "issues.opened".
+func dotted(selectors ...string) reader { return joinedByDots(mustSelect(selectors...)) }
+
+func joinedByDots(selectors event.Selectors) reader {
+	return func(v *event.View) (joined string) {
+		for _, s := range selectors {
+			if text, _ := s.Text(v); joined == "" {
+				joined = text
+			} else if text != "" {
+				joined += "." + text
+			}
+		}
+		return joined
+	}
+}
+
+// either reads with the first reader that finds something.
+func either(readers ...reader) reader {
+	return func(v *event.View) string {
+		for _, read := range readers {
+			if text := read(v); text != "" {
+				return text
+			}
+		}
+		return ""
+	}
+}
+
+// has tests that one of the selectors has a value.
+func has(selectors ...string) func(*event.View) bool {
+	read := field(selectors...)
+	return func(v *event.View) bool { return read(v) != "" }
+}
+
+var timeLayouts = []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04:05Z0700", time.DateTime, time.RFC1123Z, time.RFC1123}
+
+// parseTime reads a date, or a Unix time in seconds, milli-, micro- or nanoseconds: the ranges
+// of the units do not meet between 1973 and 5138. Anything else gives the zero time.
+func parseTime(text string) time.Time {
+	if seconds, err := strconv.ParseFloat(text, 64); err == nil {
+		if !(seconds >= 1 && seconds < 1e20) {
+			return time.Time{}
+		}
+		for seconds >= 1e11 {
+			seconds /= 1000
+		}
+		return time.UnixMilli(int64(math.Round(seconds * 1000))).UTC()
+	}
+	for _, layout := range timeLayouts {
+		if at, err := time.Parse(layout, strings.TrimSpace(text)); err == nil && at.Unix() > 0 {
+			return at
+		}
+	}
+	return time.Time{}
+}
+
+func unixMillis(at time.Time) string { return strconv.FormatInt(at.UnixMilli(), 10) }

@@ -1,0 +1,97 @@
+package provider
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/event"
+)
+
+// sample is a made-up event in a sender's shape. In it $id stands for a fresh ID, $number for a
+// fresh number, and $unix, $millis and $time for the present.
+type sample struct {
+	header map[string]string
+	body   string
+}
+
+const (
+	genericSample = `{"id":"evt_$id","type":"order.paid","amount":4200,"currency":"eur","created":"$time"}`
+	genericType   = "order.paid"
+	formType      = "application/x-www-form-urlencoded"
+)
+
+// Sample makes an unsigned request, such as the source's sender might send. With a nil body it
+// holds a new event of our own invention; otherwise it holds body, under the headers that the
+// sender would add. An empty id stands for a fresh one.
+func Sample(source *config.Source, id string, body []byte) (*Request, error) {
+	p, err := presetOf(source)
+	if err != nil {
+		return nil, err
+	}
+	now := time.Now().UTC()
+	number := strconv.Itoa(100_000_000 + rand.IntN(900_000_000)) //nolint:gosec // It names a test event.
+	if _, err := strconv.ParseUint(id, 10, 63); err == nil {
+		number = id
+	}
+	id = cmp.Or(id, strings.ReplaceAll(uuid.NewString(), "-", "")[:20])
+	fill := strings.NewReplacer("$id", id, "$number", number, "$unix", strconv.FormatInt(now.Unix(), 10),
+		"$millis", unixMillis(now), "$time", now.Format(time.RFC3339))
+	r := &Request{Method: http.MethodPost, Header: http.Header{"Content-Type": {jsonText}}, Body: body}
+	for name, value := range p.sample.header {
+		r.Header.Set(name, fill.Replace(value))
+	}
+	if p == &unnamed && len(source.ID) == 0 {
+		r.Header.Set("Nats-Msg-Id", id)
+	}
+	if body == nil {
+		r.Body = []byte(fill.Replace(cmp.Or(p.sample.body, genericSample)))
+	}
+	if err := r.fillSettings(source, id, body == nil); err != nil {
+		return nil, fmt.Errorf("no sample event fits this source, so give a file: %w", err)
+	}
+	if r.view().Form() != nil {
+		r.Header.Set("Content-Type", formType)
+	}
+	return r, nil
+}
+
+// fillSettings puts values where the source's own id, type and split will look for them.
+func (r *Request) fillSettings(source *config.Source, id string, ownBody bool) error {
+	for _, text := range slices.Concat(source.ID, source.Type) {
+		s, err := event.ParseSelector(text)
+		if err != nil {
+			return err
+		}
+		inBody := (s.Part == event.Body || s.Part == event.Form) && s.Path != ""
+		if s.Part != event.Header && (!inBody || !ownBody) || r.text(s) != "" {
+			continue
+		}
+		value := id
+		if slices.Contains(source.Type, text) {
+			value = genericType
+		}
+		if err := r.set(s, value); err != nil {
+			return err
+		}
+	}
+	list, err := event.ParseSelector(source.Split)
+	if err != nil || !ownBody {
+		return nil //nolint:nilerr // The source has no split.
+	}
+	items := "[" + string(r.Body) + "]"
+	if list.Path == "" {
+		r.setBody([]byte(items))
+		return nil
+	}
+	r.setBody([]byte("{}"))
+	return r.setRaw(list, items, items)
+}

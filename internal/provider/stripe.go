@@ -1,0 +1,17 @@
+package provider
+
+// The key is the whole whsec_ text, not decoded. Thin events give their time as a date.
+var _ = register("stripe", preset{
+	secret:       "the endpoint's signing secret (whsec_...), not an API key",
+	secretPrefix: "whsec_",
+	schemes: []scheme{{
+		signature: "header.Stripe-Signature", prefix: "v1=", encoding: asHex, key: hmacSHA256,
+		signed: "{timestamp}.{body}", timestamp: "signature.t", tolerance: usualTolerance,
+	}},
+	ids:    []idRule{given("body.id")},
+	kind:   field("body.type"),
+	time:   field("body.created"),
+	ignore: []string{"body.pending_webhooks"},
+	sample: sample{body: `{"id":"evt_$id","object":"event","type":"payment_intent.succeeded","created":$unix,"livemode":false,"pending_webhooks":1,` +
+		`"data":{"object":{"id":"pi_$id","object":"payment_intent","amount":4200,"currency":"eur","status":"succeeded"}}}`},
+})

@@ -1,0 +1,214 @@
+package provider
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/onceward/onceward/internal/config"
+)
+
+// authenticator is a source's whole test of a request: its schemes, and a preset's own checks.
+type authenticator interface {
+	screen(ctx context.Context, r *Request) *Rejection
+	verify(ctx context.Context, r *Request) *Rejection
+	sign(r *Request) error
+}
+
+// anyOf passes a request that one of its schemes passes. With no scheme it passes everything.
+type anyOf []*boundScheme
+
+func (a anyOf) screen(ctx context.Context, r *Request) *Rejection {
+	return a.try(ctx, r, (*boundScheme).screen)
+}
+
+func (a anyOf) verify(ctx context.Context, r *Request) *Rejection {
+	return a.try(ctx, r, (*boundScheme).verify)
+}
+
+func (a anyOf) try(ctx context.Context, r *Request, test func(*boundScheme, context.Context, *Request) *Rejection) *Rejection {
+	var nearest *Rejection
+	for _, s := range a {
+		rejection := test(s, ctx, r)
+		if rejection == nil {
+			return nil
+		}
+		if nearest == nil || rejection.progress() > nearest.progress() {
+			nearest = rejection
+		}
+	}
+	return nearest
+}
+
+func (a anyOf) sign(r *Request) (err error) {
+	for _, s := range a {
+		if err = s.sign(r); err == nil {
+			return nil
+		}
+	}
+	return err
+}
+
+// Verifier authenticates the webhooks of one source. It is safe for concurrent use.
+type Verifier struct {
+	source  *config.Source
+	preset  *preset
+	schemes []*boundScheme
+	auth    authenticator
+}
+
+// HasDoor reports whether a source takes webhooks. One that reads JetStream may name a provider
+// for its IDs alone: with no secret, nothing could be verified, so it takes none.
+func HasDoor(source *config.Source) bool {
+	p, err := presetOf(source)
+	if err != nil || p == &unnamed {
+		return false
+	}
+	return source.JetStream == nil || len(source.Secrets) > 0 || p.secret == ""
+}
+
+// NewVerifier checks a source's secrets and settings. Its errors are [config.FieldError]s.
+func NewVerifier(source *config.Source) (*Verifier, error) {
+	p, err := presetOf(source)
+	if err != nil {
+		return nil, err
+	}
+	if p == &unnamed {
+		return nil, blame("provider", "the source has no provider, so it takes no webhooks")
+	}
+	schemes, err := p.bind(source)
+	if err != nil {
+		return nil, err
+	}
+	v := &Verifier{source: source, preset: p, schemes: schemes, auth: anyOf(schemes)}
+	if p.refine != nil {
+		if v.auth, err = p.refine(source, schemes); err != nil {
+			return nil, err
+		}
+	}
+	return v, nil
+}
+
+// bind gives the schemes that the source's secrets fit.
+func (p *preset) bind(source *config.Source) ([]*boundScheme, error) {
+	schemes, err := p.schemesFor(source)
+	if err != nil {
+		return nil, err
+	}
+	bound := make([]*boundScheme, len(schemes))
+	for i, s := range schemes {
+		if bound[i], err = s.bind(source); err != nil {
+			return nil, err
+		}
+		bound[i].mismatch = p.explainMismatch(source)
+	}
+	if err := p.checkSettings(source, bound); err != nil {
+		return nil, err
+	}
+	for i, secret := range source.Secrets {
+		if err := addKey(bound, string(secret)); err != nil {
+			return nil, blame("secrets", "secret %d cannot be used: %w", i+1, err)
+		}
+	}
+	if p.secret == "" {
+		return bound, nil
+	}
+	return slices.DeleteFunc(bound, func(b *boundScheme) bool { return len(b.keys) == 0 }), nil
+}
+
+func (p *preset) checkSettings(source *config.Source, schemes []*boundScheme) error {
+	switch {
+	case len(schemes) == 0 && len(source.Secrets) > 0:
+		return blame("secrets", "an unsigned source checks no secret: remove secrets, or choose provider: token, basic or hmac")
+	case p.secret != "" && len(source.Secrets) == 0:
+		return blame("secrets", "provider %s needs secrets: give %s", source.Provider, p.secret)
+	case source.Tolerance != nil && !slices.ContainsFunc(schemes, func(b *boundScheme) bool { return b.timestamp != "" }):
+		return blame("tolerance", "this source's signature has no timestamp, so tolerance would check nothing: remove it")
+	case !slices.ContainsFunc(schemes, func(b *boundScheme) bool { return b.layout.signsURL }):
+		return nil
+	}
+	if public, err := url.Parse(source.PublicURL); err != nil || public.Host == "" || !strings.HasPrefix(public.Scheme, "http") {
+		return blame("public_url", "the sender signs the URL that it calls, so public_url must give it in full, as in https://example.com/webhooks/%s", source.Name)
+	}
+	return nil
+}
+
+// addKey gives a secret to every scheme that can read it.
+func addKey(schemes []*boundScheme, secret string) error {
+	// A secret that was read from a file often keeps the file's line end.
+	secret = strings.Trim(secret, "\r\n\ufeff")
+	if strings.TrimSpace(secret) == "" {
+		return errors.New("it is empty, so anyone could sign")
+	}
+	var first error
+	used := false
+	for _, b := range schemes {
+		if k, err := b.key(secret); err == nil {
+			b.keys, used = append(b.keys, k), true
+		} else if first == nil {
+			first = err
+		}
+	}
+	if used {
+		return nil
+	}
+	return first
+}
+
+func (p *preset) explainMismatch(source *config.Source) string {
+	for i, secret := range source.Secrets {
+		text := strings.Trim(string(secret), "\r\n")
+		switch {
+		case !strings.HasPrefix(text, p.secretPrefix):
+			return fmt.Sprintf("secret %d has the wrong format: it should begin with %s, and be %s", i+1, p.secretPrefix, p.secret)
+		case text != strings.Trim(text, " \t\"'"):
+			return fmt.Sprintf("secret %d has the wrong format: it begins or ends with a space or a quote", i+1)
+		}
+	}
+	if p.secret == "" {
+		return "the request is forged, or a proxy changed the body"
+	}
+	return "the secret is not the sender's, or a proxy changed the body. The secret should be " + p.secret
+}
+
+// Greets reports whether the sender has a handshake that it does not sign.
+func (v *Verifier) Greets() bool { return v.preset.greet != nil }
+
+// Greet answers a handshake that carries no signature. Both results are nil for any other request.
+func (v *Verifier) Greet(r *Request) (*Reply, *Rejection) {
+	if v.preset.greet == nil {
+		return nil, nil
+	}
+	return v.preset.greet(v.source, r)
+}
+
+// Screen refuses a request by its headers, before its body is read. Passing it proves nothing.
+func (v *Verifier) Screen(ctx context.Context, r *Request) *Rejection { return v.auth.screen(ctx, r) }
+
+// Verify returns nil if the request is authentic.
+func (v *Verifier) Verify(ctx context.Context, r *Request) *Rejection { return v.auth.verify(ctx, r) }
+
+// Handshake answers a verified request that is no event. Both results are nil for an event.
+func (v *Verifier) Handshake(ctx context.Context, r *Request) (*Reply, *Rejection) {
+	if v.preset.handshake == nil {
+		return nil, nil
+	}
+	return v.preset.handshake(ctx, v, r)
+}
+
+// Reply is the answer that the sender needs once its event is stored, or nil if any 200 will do.
+func (v *Verifier) Reply() *Reply { return v.preset.reply }
+
+// Challenge is the WWW-Authenticate value of a rejection, or empty. Some senders give their
+// password only when asked.
+func (v *Verifier) Challenge() string {
+	for _, s := range v.schemes {
+		if s.signatureAt.Path == "Authorization" && s.signed == "" && s.prefix != "" {
+			return strings.TrimSpace(s.prefix) + ` realm="onceward"`
+		}
+	}
+	return ""
+}
