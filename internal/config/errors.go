@@ -59,7 +59,9 @@ func Suggest(word string, known []string) string {
 		return "there are none"
 	}
 	known = slices.Sorted(slices.Values(known))
-	distance := func(other string) int { return levenshtein.Distance(strings.ToLower(word), strings.ToLower(other), nil) }
+	distance := func(other string) int {
+		return levenshtein.Distance(strings.ToLower(word), strings.ToLower(other), nil)
+	}
 	nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
 	if distance(nearest) <= min(2, len(nearest)/2) {
 		return fmt.Sprintf("did you mean %q?", nearest)
