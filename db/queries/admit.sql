@@ -1,0 +1,19 @@
+-- name: Admit :one
+select outcomes::smallint[], seqs::bigint[], received_at::timestamptz
+from onceward.admit(
+    @hashes::uuid[], @fingerprints::bigint[], @source_ids::integer[], @doors::text[], @event_ids::text[],
+    @types::text[], @subjects::text[], @times::timestamptz[], @holds::text[], @problems::text[],
+    @content::bytea, @starts::integer[], @header_sizes::integer[], @body_sizes::integer[],
+    @route_events::integer[], @route_handlers::integer[], @route_keys::text[], @route_predecessors::integer[],
+    @route_rechecks::boolean[]);
+
+-- name: TallyRejections :exec
+insert into onceward.tallies (source_id, kind, cause, count)
+select unnest(@source_ids::integer[]), 'rejected', unnest(@causes::text[]), unnest(@counts::bigint[]);
+
+-- name: HoldPredecessors :exec
+-- Keeps these deliveries from finishing until the followers added beside them are visible.
+select 1 from onceward.deliveries
+where event_seq = any(@seqs::bigint[]) and handler_id = @handler_id
+order by event_seq
+for key share;

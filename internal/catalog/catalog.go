@@ -1,0 +1,80 @@
+// Package catalog compiles the configuration into sources and the routes to their handlers.
+package catalog
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/provider"
+)
+
+// Catalog does not change once Register or Resolve has filled in its IDs.
+type Catalog struct {
+	Sources  map[string]*Source
+	Handlers map[string]*Handler
+
+	config *config.Config
+}
+
+// Source is one space of event IDs.
+type Source struct {
+	Registration
+
+	Config     *config.Source
+	Identifier *provider.Identifier
+	// Handlers has each handler after the one that it runs after.
+	Handlers []*Handler
+}
+
+// Registration is how the database knows a source or a handler.
+type Registration struct {
+	Name string
+	ID   int32
+	// Scope is its first name, which keys are hashed with.
+	Scope string
+}
+
+// Compile needs no secret and no database.
+func Compile(cfg *config.Config) (*Catalog, error) {
+	c := &Catalog{Sources: map[string]*Source{}, Handlers: map[string]*Handler{}, config: cfg}
+	for _, name := range slices.Sorted(maps.Keys(cfg.Sources)) {
+		identifier, err := provider.NewIdentifier(cfg.Sources[name])
+		if err != nil {
+			return nil, cfg.Locate(err, "sources", name)
+		}
+		c.Sources[name] = &Source{Registration: Registration{Name: name}, Config: cfg.Sources[name], Identifier: identifier}
+	}
+	for _, name := range slices.Sorted(maps.Keys(cfg.Handlers)) {
+		if err := c.addHandler(name); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+// addHandler adds a handler's predecessors first. The configuration has no cycle of them.
+func (c *Catalog) addHandler(name string) error {
+	if c.Handlers[name] != nil {
+		return nil
+	}
+	settings := c.config.Handlers[name]
+	if settings.After != "" {
+		if err := c.addHandler(settings.After); err != nil {
+			return err
+		}
+	}
+	h, err := compileHandler(settings)
+	if err != nil {
+		return c.config.Locate(err, "handlers", name)
+	}
+	h.Name, h.Source, h.After = name, c.Sources[settings.Source], c.Handlers[settings.After]
+	h.Source.Handlers = append(h.Source.Handlers, h)
+	c.Handlers[name] = h
+	return nil
+}
+
+// Ordered reports whether any of the source's handlers has order_by.
+func (s *Source) Ordered() bool {
+	return slices.ContainsFunc(s.Handlers, func(h *Handler) bool { return len(h.orderBy) > 0 })
+}

@@ -1,0 +1,173 @@
+package catalog
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os/user"
+	"slices"
+	"time"
+
+	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/store"
+)
+
+// Resolve fills in the IDs that the database has, and changes nothing there.
+func (c *Catalog) Resolve(ctx context.Context, db *store.DB) error {
+	_, err := c.resolve(ctx, db.Queries)
+	return err
+}
+
+// Check is Resolve, and then fails where Register would.
+func (c *Catalog) Check(ctx context.Context, db *store.DB) error {
+	stored, err := c.resolve(ctx, db.Queries)
+	if err != nil {
+		return err
+	}
+	return c.refuseToForget(stored, nil)
+}
+
+// Register records new and renamed sources and handlers, and fills in every ID. It refuses
+// a change after which old events would pass as new, except for the sources in forget.
+func (c *Catalog) Register(ctx context.Context, db *store.DB, forget []string) error {
+	return db.Tx(ctx, store.Limits{Statement: 10 * time.Minute}, func(q *store.Queries) error {
+		if err := q.LockSetup(ctx); err != nil {
+			return err
+		}
+		stored, err := c.resolve(ctx, q)
+		if err != nil {
+			return err
+		}
+		if err := c.refuseToForget(stored, forget); err != nil {
+			return err
+		}
+		if err := recordForgetting(ctx, q, stored, forget); err != nil {
+			return err
+		}
+		if err := c.registerSources(ctx, q, stored); err != nil {
+			return err
+		}
+		return c.registerHandlers(ctx, q)
+	})
+}
+
+func (c *Catalog) resolve(ctx context.Context, q *store.Queries) ([]store.RegisteredSourcesRow, error) {
+	sources, err := q.RegisteredSources(ctx)
+	if err != nil {
+		return nil, err
+	}
+	handlers, err := q.RegisteredHandlers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var known []record
+	for _, row := range sources {
+		known = append(known, record{Registration{row.Name, row.ID, row.Scope}, row.FormerNames})
+	}
+	err = identify(c, "sources", c.Sources, known, func(s *Source) (*Registration, string) { return &s.Registration, s.Config.Was })
+	if err != nil {
+		return nil, err
+	}
+	known = nil
+	for _, row := range handlers {
+		known = append(known, record{Registration{row.Name, row.ID, row.Scope}, row.FormerNames})
+	}
+	return sources, identify(c, "handlers", c.Handlers, known, func(h *Handler) (*Registration, string) { return &h.Registration, h.Config.Was })
+}
+
+// identify gives each entry its record's ID and scope, or ID 0 and the scope that it would get.
+func identify[E Source | Handler](c *Catalog, section string, entries map[string]*E, known []record, open func(*E) (*Registration, string)) error {
+	was := map[string]string{}
+	for name, entry := range entries {
+		_, was[name] = open(entry)
+	}
+	paired, blamed, err := pair(was, known)
+	if err != nil {
+		return c.config.Locate(err, section, blamed)
+	}
+	for name, entry := range entries {
+		registration, _ := open(entry)
+		registration.ID, registration.Scope = paired[name].ID, paired[name].Scope
+		if registration.ID == 0 {
+			registration.Scope = freshScope(name, known)
+		}
+	}
+	return nil
+}
+
+// sourceByID returns the first source, by name, with an ID, or nil.
+func (c *Catalog) sourceByID(id int32) *Source {
+	for _, name := range slices.Sorted(maps.Keys(c.Sources)) {
+		if c.Sources[name].ID == id {
+			return c.Sources[name]
+		}
+	}
+	return nil
+}
+
+func (c *Catalog) refuseToForget(stored []store.RegisteredSourcesRow, forget []string) error {
+	newcomer := c.sourceByID(0)
+	for _, row := range stored {
+		source := c.sourceByID(row.ID)
+		switch {
+		case !row.HasKeys || slices.Contains(forget, row.Name):
+		case source == nil && !row.Retired && newcomer != nil:
+			return c.config.Locate(fmt.Errorf("source %q is gone and %q is new, so events that %[1]q has seen would pass as new. "+
+				"If it is a rename, add \"was: %[1]s\" to %[2]q. If they are unrelated, run: onceward migrate --forget-keys %[1]s",
+				row.Name, newcomer.Name), "sources", newcomer.Name)
+		case source != nil && source.Identifier.Rule() != row.Identity:
+			return c.config.Locate(&config.FieldError{Field: "id", Err: fmt.Errorf(
+				"source %q took its IDs from %q and now would from %q, so events that it has seen would pass as new. "+
+					"Restore the setting, or accept that with: onceward migrate --forget-keys %[1]s",
+				row.Name, row.Identity, source.Identifier.Rule())}, "sources", source.Name)
+		}
+	}
+	return nil
+}
+
+func recordForgetting(ctx context.Context, q *store.Queries, stored []store.RegisteredSourcesRow, forget []string) error {
+	for _, name := range forget {
+		if !slices.ContainsFunc(stored, func(row store.RegisteredSourcesRow) bool { return row.Name == name }) {
+			return fmt.Errorf("--forget-keys: the database has no source %q: see onceward status", name)
+		}
+		actor := "unknown"
+		if account, err := user.Current(); err == nil {
+			actor = account.Username
+		}
+		if err := q.AuditForgottenKeys(ctx, actor, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Catalog) registerSources(ctx context.Context, q *store.Queries, stored []store.RegisteredSourcesRow) (err error) {
+	for _, row := range stored {
+		if source := c.sourceByID(row.ID); source != nil {
+			err = q.ReviseSource(ctx, store.ReviseSourceParams{ID: row.ID, Name: source.Name, Identity: source.Identifier.Rule()})
+		} else if !row.Retired {
+			err = q.RetireSource(ctx, row.ID)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for source := c.sourceByID(0); source != nil && err == nil; source = c.sourceByID(0) {
+		source.ID, err = q.RegisterSource(ctx, store.RegisterSourceParams{Name: source.Name, Scope: source.Scope, Identity: source.Identifier.Rule()})
+	}
+	return err
+}
+
+func (c *Catalog) registerHandlers(ctx context.Context, q *store.Queries) (err error) {
+	for _, name := range slices.Sorted(maps.Keys(c.Handlers)) {
+		if h := c.Handlers[name]; h.ID != 0 {
+			err = q.RenameHandler(ctx, name, h.ID)
+		} else {
+			h.ID, err = q.RegisterHandler(ctx, name, h.Scope)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,187 @@
+// Package inbox is the one admission: it identifies what a door received, routes it and
+// commits it with its key.
+package inbox
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/onceward/onceward/internal/catalog"
+	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/store"
+	"github.com/onceward/onceward/internal/telemetry"
+)
+
+// Status is what admission made of an event.
+type Status string
+
+// The statuses. Each means that the event is durably stored and may be acknowledged.
+const (
+	Accepted  Status = "accepted"
+	Duplicate Status = "duplicate"
+	Held      Status = "held"
+)
+
+// Result is the outcome for one event.
+type Result struct {
+	Status Status
+	ID     string
+	// Reason is set for a held event, and for a duplicate of an unidentified or conflicting one.
+	Reason event.Reason
+}
+
+// ErrOverloaded means that too much is already waiting for Postgres.
+var ErrOverloaded = errors.New("too many events are waiting for the database")
+
+// Work is a delivery that was just committed.
+type Work struct {
+	Handler *catalog.Handler
+	Event   *event.Event
+}
+
+// Options are an inbox's parts. Only DB is required.
+type Options struct {
+	DB        *store.DB
+	Log       *zap.Logger
+	Telemetry *telemetry.Telemetry
+	// Queued hears of each commit's work, with the time from which it is due. It must not block.
+	Queued func(work []Work, due time.Time)
+}
+
+// Inbox is safe for concurrent use.
+type Inbox struct {
+	Options
+
+	group        *store.Group[*job]
+	waitingBytes atomic.Int64
+	rejections   rejections
+}
+
+// New returns an inbox.
+func New(options Options) *Inbox {
+	if options.Log == nil {
+		options.Log = zap.NewNop()
+	}
+	in := &Inbox{Options: options}
+	in.group = store.NewGroup(commitLimits, in.commit)
+	return in
+}
+
+type requestIDKey struct{}
+
+// WithRequestID names the request in the log lines of its events.
+func WithRequestID(ctx context.Context, id string) context.Context {
+	return context.WithValue(ctx, requestIDKey{}, id)
+}
+
+// Admit stores the events in messages, in order, and gives a result for each. It takes over
+// the messages. After an error some may be stored, and admitting them again is harmless.
+// The end of ctx stops the wait, never a commit.
+func (in *Inbox) Admit(ctx context.Context, source *catalog.Source, door event.Door, messages ...event.Message) ([]Result, error) {
+	started := time.Now()
+	items := make([]*item, 0, len(messages))
+	for _, message := range messages {
+		first := len(items)
+		event.DropCredentials(message.Header, source.Identifier.Credentials())
+		span := in.Telemetry.StartAdmission(message.Header, source.Name, door)
+		items = appendItems(items, source, door, message)
+		if len(items) == first {
+			span.End("empty", nil)
+		} else {
+			items[first].span = &span
+		}
+	}
+	err := in.store(ctx, source, items)
+	if err != nil {
+		for _, it := range items {
+			it.endSpan("failed", err)
+		}
+		return nil, err
+	}
+	return in.report(ctx, items, time.Since(started)), nil
+}
+
+// store commits items until each has its result. Only a conflict or a prune needs a second pass.
+func (in *Inbox) store(ctx context.Context, source *catalog.Source, items []*item) error {
+	for len(items) > 0 {
+		var again []*item
+		for len(items) > 0 {
+			next := newJob(items)
+			items = items[len(next.items):]
+			if err := in.await(ctx, next); err != nil {
+				return err
+			}
+			for _, it := range next.items {
+				if it.outcome == conflicts {
+					if err := in.resolveConflict(ctx, source, it); err != nil {
+						return err
+					}
+				}
+				if it.outcome == conflicts || it.outcome == keyVanished {
+					again = append(again, it)
+				}
+			}
+		}
+		items = again
+	}
+	return nil
+}
+
+func (in *Inbox) await(ctx context.Context, j *job) error {
+	// A job outlives a caller that gave up, so it is counted until it is committed or failed.
+	if waiting := in.waitingBytes.Add(int64(j.bytes)); waiting > maxWaitingBytes && waiting > int64(j.bytes) {
+		in.waitingBytes.Add(-int64(j.bytes))
+		return ErrOverloaded
+	}
+	in.group.Add(j)
+	select {
+	case err := <-j.done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// resolveConflict prepares an item whose ID is known with another fingerprint. That one may
+// date from other "ignore" settings, so the original has the last word while it is stored.
+func (in *Inbox) resolveConflict(ctx context.Context, source *catalog.Source, it *item) error {
+	originals, err := in.DB.Events(ctx, []int64{it.Seq})
+	if err != nil {
+		return err
+	}
+	if len(originals) == 1 && event.NewView(originals[0].Message).Fingerprint(it.ignore) == it.content {
+		it.fingerprint = 0
+		return nil
+	}
+	it.holdAsConflict(source)
+	return nil
+}
+
+func (in *Inbox) report(ctx context.Context, items []*item, latency time.Duration) []Result {
+	requestID, _ := ctx.Value(requestIDKey{}).(string)
+	results := make([]Result, len(items))
+	for i, it := range items {
+		result := it.result()
+		results[i] = result
+		it.endSpan(string(result.Status), nil)
+		in.Telemetry.Admitted(it.Source, it.door, string(result.Status), latency)
+		level, why := zap.InfoLevel, zap.Skip()
+		if result.Status == Held {
+			level, why = zap.WarnLevel, zap.String("reason", string(result.Reason))
+		}
+		if line := in.Log.Check(level, "event"); line != nil {
+			request := zap.String("request_id", requestID)
+			if requestID == "" {
+				request = zap.String("position", it.Position)
+			}
+			line.Write(zap.String("source", it.Source), zap.String("event_id", it.ID), zap.String("type", it.Type),
+				zap.String("door", string(it.door)), request, zap.String("outcome", string(result.Status)),
+				why, zap.Duration("latency", latency))
+		}
+	}
+	return results
+}
