@@ -3,3 +3,29 @@
 //   sqlc v1.31.1
 
 package store
+
+import (
+	"time"
+
+	"github.com/onceward/onceward/internal/event"
+)
+
+type OncewardLiveRequest struct {
+	Hash        event.Key
+	Fingerprint event.Key
+	Caller      event.Key
+	CreatedAt   time.Time
+	LeaseUntil  *time.Time
+	ExpiresAt   *time.Time
+	Status      *int32
+	Api         string
+	Key         string
+	Method      string
+	Path        string
+	UserID      string
+	RequestID   string
+	Error       string
+	ResolvedBy  string
+	State       string
+	Size        int32
+}

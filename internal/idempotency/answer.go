@@ -1,0 +1,99 @@
+package idempotency
+
+import (
+	"bytes"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/onceward/onceward/internal/event"
+)
+
+// answer is an API's response.
+type answer struct {
+	status int
+	header http.Header
+	body   []byte
+	// rest follows body in a response that is too large to wait for.
+	rest io.Reader
+}
+
+// StoredHeader gives the stored form of a response's header. It leaves out cookies and other
+// credentials, the canonical names in also, and whatever describes one transmission.
+func StoredHeader(header http.Header, also []string) []byte {
+	kept := make(http.Header, len(header))
+	maps.Copy(kept, header)
+	dropHopByHop(kept)
+	event.DropCredentials(kept, also)
+	for _, name := range []string{"Set-Cookie2", "Authentication-Info", "Content-Length", "Date", replayedHeader} {
+		delete(kept, name)
+	}
+	return event.AppendHeader(make([]byte, 0, 128), kept)
+}
+
+// storedBody is nil, which the table keeps as null, only for a body that is past the limit.
+func (a *answer) storedBody(limit int64) []byte {
+	switch {
+	case a.rest != nil || int64(len(a.body)) > limit:
+		return nil
+	case a.body == nil:
+		return []byte{}
+	}
+	return a.body
+}
+
+// send writes the answer in a coding that the client asked for. After an error the response is
+// cut short, and the connection must not be used again.
+func (a *answer) send(w http.ResponseWriter, r *http.Request) error {
+	header := w.Header()
+	for name, values := range a.header {
+		if name == "Set-Cookie" || name == "Vary" {
+			values = slices.Concat(header[name], values) // Outer middleware may have added its own.
+		}
+		header[name] = values
+	}
+	if header["Content-Type"] == nil {
+		header["Content-Type"] = nil // Or net/http would guess one.
+	}
+	coding := codingOf(a.header)
+	decode := coding != "" && len(a.body) > 0 && !accepts(r.Header, coding)
+	if !decode && a.rest == nil {
+		header["Content-Length"] = []string{strconv.Itoa(len(a.body))}
+		w.WriteHeader(a.status)
+		_, _ = w.Write(a.body) // A client that has left can ask again.
+		return nil
+	}
+	var body io.Reader = bytes.NewReader(a.body)
+	if a.rest != nil {
+		body = io.MultiReader(body, a.rest)
+	}
+	if decode {
+		if body, decode = Decode(a.header, body); decode {
+			for _, name := range []string{"Content-Encoding", "Content-Length", "Content-Digest", "Repr-Digest", "Content-Md5"} {
+				delete(header, name)
+			}
+		}
+	}
+	w.WriteHeader(a.status)
+	_, err := io.Copy(w, body)
+	return err
+}
+
+// dropHopByHop deletes the headers that concern one connection. Upgrade is among them: what
+// passes through a tunnel could not be checked for keys.
+func dropHopByHop(header http.Header) {
+	for _, list := range header["Connection"] {
+		for name := range strings.SplitSeq(list, ",") {
+			header.Del(strings.TrimSpace(name))
+		}
+	}
+	for _, name := range []string{
+		"Connection", "Proxy-Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization",
+		"Te", "Trailer", "Transfer-Encoding", "Upgrade",
+	} {
+		delete(header, name)
+	}
+}

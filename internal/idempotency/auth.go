@@ -1,0 +1,64 @@
+package idempotency
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+)
+
+// maxAuthBody is how much of auth_url's body is read, so that its connection can be used again.
+const maxAuthBody = 64 << 10
+
+// authenticate asks auth_url about a request, and notes the user that it names.
+func (g *Gateway) authenticate(rt *route, x *exchange) *refusal {
+	if rt.authURL == nil || isPreflight(x.r) {
+		return nil
+	}
+	header := forwardedHeader(x)
+	for name := range header {
+		// These are about the client's resource, not auth_url's.
+		if strings.HasPrefix(name, "Content-") || strings.HasPrefix(name, "If-") || name == "Range" {
+			delete(header, name)
+		}
+	}
+	for _, name := range overrideHeaders {
+		delete(header, name)
+	}
+	uri := rawPath(x.r)
+	if x.r.URL.RawQuery != "" {
+		uri += "?" + x.r.URL.RawQuery
+	}
+	// nginx's names and Traefik's: either kind of service must not see a value that the client chose.
+	for _, prefix := range []string{"X-Original-", "X-Forwarded-"} {
+		header[prefix+"Uri"], header[prefix+"Method"] = []string{uri}, []string{x.r.Method}
+	}
+
+	call := newCall(x.r.Context(), rt.timeout)
+	defer call.end()
+	response, err := call.send(g.transport, &http.Request{Method: http.MethodGet, URL: rt.authURL, Header: header})
+	if err != nil {
+		return authFailed.because(fmt.Errorf("auth_url: %w", err))
+	}
+	_, _ = io.CopyN(io.Discard, response.Body, maxAuthBody)
+	switch status := response.StatusCode; {
+	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+		x.w.Header()["Www-Authenticate"] = response.Header["Www-Authenticate"]
+		refused := notAuthorized.because(fmt.Errorf("auth_url answered %d", status))
+		refused.status = status
+		return refused
+	case status >= http.StatusMultipleChoices:
+		return authFailed.because(fmt.Errorf("auth_url answered %d, not 2xx, 401 or 403", status))
+	}
+	// Without a user the key would fall into another space, where a retry could run again.
+	if x.user = response.Header.Get(rt.userHeader); x.user == "" && !rt.anonymous && needsKey(x.r) {
+		return authFailed.because(fmt.Errorf("auth_url answered %d without %s: send the user's ID in it, or set user_header",
+			response.StatusCode, rt.userHeader))
+	}
+	return nil
+}
+
+// isPreflight reports whether a request is a browser's CORS question, which never has credentials.
+func isPreflight(r *http.Request) bool {
+	return r.Method == http.MethodOptions && r.Header["Access-Control-Request-Method"] != nil && overrides(r.Header) == ""
+}

@@ -1,0 +1,108 @@
+package idempotency
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/outbound"
+	"github.com/onceward/onceward/internal/store"
+	"github.com/onceward/onceward/internal/telemetry"
+)
+
+const (
+	idleConns  = 1024
+	pruneEvery = 5 * time.Second
+	pruneBatch = 2000
+)
+
+// Options is what a Gateway needs. APIs may be empty, and Telemetry nil.
+type Options struct {
+	DB        *store.DB
+	APIs      map[string]*config.API
+	Log       *zap.Logger
+	Telemetry *telemetry.Telemetry
+}
+
+// Gateway stands in front of the configured APIs, makes middleware, and prunes the keys of both.
+type Gateway struct {
+	db        *store.DB
+	log       *zap.Logger
+	telemetry *telemetry.Telemetry
+	routes    []*route
+	ledger    *ledger
+	transport *outbound.Transport
+	budget    budget
+	// sessions has a slot for each transaction that middleware may keep open.
+	sessions chan struct{}
+}
+
+// NewGateway checks the APIs' settings. It does not use the database yet.
+func NewGateway(options Options) (*Gateway, error) {
+	routes, err := newRoutes(options.APIs)
+	if err != nil {
+		return nil, err
+	}
+	conns := options.DB.Pool.Config().MaxConns
+	return &Gateway{
+		db: options.DB, log: options.Log, telemetry: options.Telemetry, routes: routes,
+		ledger:    newLedger(options.DB, options.Log),
+		transport: outbound.NewTransport(idleConns),
+		// Some connections stay free to tell copies at once that their key is in use.
+		sessions: make(chan struct{}, max(1, conns-max(1, conns/4))),
+	}, nil
+}
+
+// Wrap serves the APIs' paths, and leaves every other to next.
+func (g *Gateway) Wrap(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		rt, isClear := match(g.routes, rawPath(r))
+		if rt == nil {
+			next.ServeHTTP(w, r)
+			return
+		}
+		// A copy, since the gateway edits the header.
+		r = r.WithContext(r.Context())
+		r.Header = rt.trustedHeader(r.Header)
+		g.serve(&rt.policy, w, r, func(x *exchange) *refusal {
+			if !isClear {
+				return &pathUnclear
+			}
+			return g.proxy(rt, x)
+		})
+	})
+}
+
+// Run prunes expired keys until ctx ends. It then waits briefly for outcomes that are not yet written.
+func (g *Gateway) Run(ctx context.Context) {
+	defer g.transport.CloseIdleConnections()
+	defer g.ledger.close()
+	ticker := time.NewTicker(pruneEvery)
+	defer ticker.Stop()
+	for failing := false; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		err := g.prune(ctx)
+		if err != nil && !failing && ctx.Err() == nil {
+			g.log.Warn("cannot prune expired idempotency keys", zap.Error(err))
+		}
+		failing = err != nil
+	}
+}
+
+func (g *Gateway) prune(ctx context.Context) error {
+	for {
+		batchCtx, cancel := context.WithTimeout(ctx, time.Minute)
+		pruned, err := g.db.Pipeline(store.Limits{Lock: time.Second}).PruneRequests(batchCtx, pruneBatch)
+		cancel()
+		if err != nil || pruned < pruneBatch {
+			return err
+		}
+	}
+}

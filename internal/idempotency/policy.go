@@ -1,0 +1,49 @@
+package idempotency
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/event"
+)
+
+// policy is one API's settings, as gateway and middleware both use them.
+type policy struct {
+	name string
+	// space keeps this API's keys apart from every other's.
+	space string
+	// scope, if set, divides the space further.
+	scope          func(*http.Request, *event.View) (string, error)
+	callerHeaders  []string
+	anonymous      bool
+	required       bool
+	mismatchStatus int
+	ttl            time.Duration
+	timeout        time.Duration
+	maxBody        int64
+	maxResponse    int64
+}
+
+func newPolicy(api *config.API, space string) policy {
+	// Sorted, so that reordering the setting does not change who the callers are.
+	callers := make([]string, len(api.Caller))
+	for i, name := range api.Caller {
+		callers[i] = http.CanonicalHeaderKey(name)
+	}
+	slices.Sort(callers)
+	return policy{
+		name:           api.Name,
+		space:          space,
+		callerHeaders:  slices.Compact(callers),
+		anonymous:      api.Anonymous,
+		required:       api.Required == nil || *api.Required,
+		mismatchStatus: cmp.Or(api.MismatchStatus, http.StatusConflict),
+		ttl:            time.Duration(api.TTL),
+		timeout:        time.Duration(api.Timeout),
+		maxBody:        int64(api.MaxBody),
+		maxResponse:    int64(api.MaxResponse),
+	}
+}

@@ -1,0 +1,56 @@
+package idempotency
+
+import (
+	"fmt"
+	"net/http"
+)
+
+// maxRecorded is the largest response that a handler may write, unless it may store larger ones.
+const maxRecorded = 64 << 20
+
+// recorder keeps a handler's response until its transaction has committed. It can neither be
+// flushed nor hijacked, since either would let bytes out first.
+type recorder struct {
+	header http.Header
+	limit  int64
+	answer answer
+	err    error
+}
+
+func (w *recorder) Header() http.Header { return w.header }
+
+func (w *recorder) WriteHeader(status int) {
+	if status < 100 || status > 999 {
+		panic(fmt.Sprintf("invalid status %d", status))
+	}
+	if w.answer.status != 0 || status < http.StatusOK {
+		return
+	}
+	// Canonical names, so that no spelling of Set-Cookie is stored.
+	w.answer.status, w.answer.header = status, make(http.Header, len(w.header))
+	for name, values := range w.header {
+		name = http.CanonicalHeaderKey(name)
+		w.answer.header[name] = append(w.answer.header[name], values...)
+	}
+}
+
+func (w *recorder) Write(piece []byte) (int, error) {
+	w.WriteHeader(http.StatusOK)
+	if int64(len(w.answer.body)+len(piece)) > w.limit {
+		w.err = fmt.Errorf("the response is larger than the %d bytes that can wait for the commit", w.limit)
+	}
+	if w.err != nil {
+		return 0, w.err
+	}
+	w.answer.body = append(w.answer.body, piece...)
+	return len(piece), nil
+}
+
+func (w *recorder) result() (*answer, error) {
+	w.WriteHeader(http.StatusOK)
+	a := &w.answer
+	if _, set := a.header["Content-Type"]; !set && len(a.body) > 0 && codingOf(a.header) == "" {
+		a.header.Set("Content-Type", http.DetectContentType(a.body))
+	}
+	return a, w.err
+}

@@ -1,0 +1,141 @@
+package idempotency
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/onceward/onceward/internal/outbound"
+)
+
+// streamPause is how long a streamed response may stand still.
+const streamPause = 5 * time.Minute
+
+var errTimeout = errors.New("no answer within the timeout")
+
+// trustedHeader copies a client's header without the names that are not the client's to set. It
+// runs before anything reads the header, so that gateway and upstream see the same request.
+func (rt *route) trustedHeader(sent http.Header) http.Header {
+	header := make(http.Header, len(sent)+1)
+	maps.Copy(header, sent)
+	dropHopByHop(header)
+	for name := range header {
+		// Many servers read an underscore as a dash.
+		read := name
+		if strings.Contains(name, "_") {
+			read = http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
+		}
+		// Some frameworks route by the first two in place of the path.
+		if read == "X-Original-Url" || read == "X-Rewrite-Url" || read == "Expect" ||
+			(read != name && slices.Contains(overrideHeaders, read)) || (rt.authURL != nil && read == rt.userHeader) {
+			delete(header, name)
+		}
+	}
+	return header
+}
+
+// forwardedHeader is the client's header with what a proxy adds.
+func forwardedHeader(x *exchange) http.Header {
+	header := make(http.Header, len(x.r.Header)+6)
+	maps.Copy(header, x.r.Header)
+	if client, _, err := net.SplitHostPort(x.r.RemoteAddr); err == nil {
+		header["X-Forwarded-For"] = []string{strings.Join(append(slices.Clip(header["X-Forwarded-For"]), client), ", ")}
+	}
+	scheme := "http"
+	if x.r.TLS != nil {
+		scheme = "https"
+	}
+	// The empty User-Agent keeps net/http from adding its own.
+	for _, field := range [...][2]string{
+		{"X-Forwarded-Host", x.r.Host}, {"X-Forwarded-Proto", scheme}, {requestIDHeader, x.requestID}, {"User-Agent", ""},
+	} {
+		if header[field[0]] == nil {
+			header[field[0]] = []string{field[1]}
+		}
+	}
+	return header
+}
+
+// upstreamRequest is the client's request, without a body, addressed to the upstream.
+func (rt *route) upstreamRequest(x *exchange) *http.Request {
+	from := x.r.URL
+	to := &url.URL{Scheme: rt.upstream.Scheme, Host: rt.upstream.Host, RawQuery: from.RawQuery, ForceQuery: from.ForceQuery}
+	// Opaque is sent byte for byte, but two leading slashes would make it a host.
+	if path := rawPath(x.r); strings.HasPrefix(path, "//") {
+		to.Path, to.RawPath = unescape(path), path
+	} else {
+		to.Opaque = path
+	}
+	header := forwardedHeader(x)
+	if x.user != "" {
+		header[rt.userHeader] = []string{x.user}
+	}
+	return &http.Request{Method: x.r.Method, URL: to, Header: header}
+}
+
+// call is one request to an upstream, under a timeout.
+type call struct {
+	ctx     context.Context //nolint:containedctx // The call is the context's whole life.
+	cancel  context.CancelCauseFunc
+	timer   *time.Timer
+	timeout time.Duration
+	body    io.ReadCloser
+}
+
+func newCall(parent context.Context, timeout time.Duration) *call {
+	c := &call{timeout: timeout}
+	c.ctx, c.cancel = context.WithCancelCause(parent)
+	c.timer = time.AfterFunc(timeout, func() { c.cancel(errTimeout) })
+	return c
+}
+
+func (c *call) send(transport http.RoundTripper, request *http.Request) (*http.Response, error) {
+	if c.timeout <= 0 {
+		return nil, fmt.Errorf("%w: the lease ran out first", outbound.ErrUnreached)
+	}
+	response, err := transport.RoundTrip(request.WithContext(c.ctx))
+	if err != nil {
+		return nil, c.explain(err)
+	}
+	c.body = response.Body
+	if response.StatusCode < http.StatusOK {
+		return nil, fmt.Errorf("the upstream answered %d, which is no final status", response.StatusCode)
+	}
+	dropHopByHop(response.Header)
+	return response, nil
+}
+
+// explain names the timeout in an error that it caused.
+func (c *call) explain(err error) error {
+	if errors.Is(context.Cause(c.ctx), errTimeout) && !errors.Is(err, errTimeout) {
+		return fmt.Errorf("%w: %w", errTimeout, err)
+	}
+	return err
+}
+
+// stream gives the rest of the response, which may take as long as it keeps moving.
+func (c *call) stream() io.Reader {
+	c.timer.Reset(streamPause)
+	return c
+}
+
+func (c *call) Read(piece []byte) (int, error) {
+	c.timer.Reset(streamPause)
+	return c.body.Read(piece)
+}
+
+func (c *call) end() {
+	c.timer.Stop()
+	if c.body != nil {
+		_ = c.body.Close()
+	}
+	c.cancel(nil)
+}
