@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"cmp"
+	"io"
+	"slices"
+	"sync/atomic"
+
+	"github.com/alecthomas/kong"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/onceward/onceward/internal/config"
+)
+
+const defaultConfig = "onceward.yaml"
+
+// environment is what every command may use.
+type environment struct {
+	flags struct {
+		Config  string           `env:"ONCEWARD_CONFIG" help:"The configuration. Default: that of the dev running in this folder, else onceward.yaml." placeholder:"FILE" short:"c"`
+		Version kong.VersionFlag `hidden:""`
+	}
+	stdin    io.Reader
+	stdout   io.Writer
+	stderr   io.Writer
+	bindings any
+
+	logBuffer atomic.Pointer[zapcore.BufferedWriteSyncer]
+	closers   []func()
+}
+
+// inDev reports whether load gives the configuration of a running dev, and so nothing of value is at stake.
+func (env *environment) inDev() bool { return env.flags.Config == "" && runningDev() != nil }
+
+// load reads the configuration that --config means. A running dev's has its real addresses.
+func (env *environment) load(need config.Need) (*config.Config, error) {
+	return env.loadWith(config.Given{}, need)
+}
+
+func (env *environment) loadWith(given config.Given, need config.Need) (*config.Config, error) {
+	if dev := runningDev(); dev != nil && env.flags.Config == "" {
+		dev.Listen, dev.AdminListen = cmp.Or(given.Listen, dev.Listen), cmp.Or(given.AdminListen, dev.AdminListen)
+		return dev.Load(dev.File, need)
+	}
+	return given.Load(cmp.Or(env.flags.Config, defaultConfig), need)
+}
+
+// onClose runs a step once the command has returned, the latest first.
+func (env *environment) onClose(step func()) { env.closers = append(env.closers, step) }
+
+func (env *environment) close() {
+	for _, step := range slices.Backward(env.closers) {
+		step()
+	}
+	env.flushLog()
+}
