@@ -37,7 +37,7 @@ func (d *decoder) decode(n *node, v reflect.Value, at key) {
 	}
 	if v.Kind() == reflect.Pointer && (n.shape != null || v.Type().Elem().Kind() == reflect.Struct) {
 		v.Set(reflect.New(v.Type().Elem()))
-		if section, ok := v.Interface().(defaulter); ok {
+		if section, ok := reflect.TypeAssert[defaulter](v); ok {
 			section.setDefaults()
 		}
 		v = v.Elem()
