@@ -10,6 +10,28 @@ import (
 	"github.com/onceward/onceward/internal/event"
 )
 
+type OncewardAudit struct {
+	ID     int64
+	At     time.Time
+	Actor  string
+	Action string
+	Target string
+	Count  int64
+}
+
+type OncewardDeadLetter struct {
+	EventSeq   int64
+	HandlerID  int32
+	SourceID   int32
+	Attempts   int32
+	At         time.Time
+	Reason     string
+	Error      string
+	GroupID    int64
+	ReceivedAt time.Time
+	Type       string
+}
+
 type OncewardLiveRequest struct {
 	Hash        event.Key
 	Fingerprint event.Key
@@ -28,4 +50,14 @@ type OncewardLiveRequest struct {
 	ResolvedBy  string
 	State       string
 	Size        int32
+}
+
+type OncewardReplica struct {
+	ID           int32
+	Host         string
+	Version      string
+	HandlerIds   []int32
+	OpenBreakers []int32
+	StartedAt    time.Time
+	SeenAt       time.Time
 }
