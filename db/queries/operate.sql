@@ -50,12 +50,13 @@ from (
     union all
     select source_id, handler_id, kind, cause, count, at from onceward.tallies
 ) t
-group by 1, 2, 3, 4;
+group by 1, 2, 3, 4
+order by 1, 2, 3, 4;
 
 -- name: ReadSeries :many
 -- A handler's outcomes have no source, so the caller lists the handlers that it wants.
 select date_bin(make_interval(secs => sqlc.arg(step)::integer), t.start, 'epoch')::timestamptz as start,
-    (t.handler_id <> 0)::boolean as of_handler, t.kind, sum(t.count)::bigint as count
+    t.kind, sum(t.count)::bigint as count
 from (
     select p.start, p.source_id, p.handler_id, p.kind, p.count from onceward.periods p
     where p.seconds = @seconds::integer and p.start >= @since::timestamptz
@@ -64,11 +65,11 @@ from (
 ) t
 where case when t.handler_id = 0 then @source::integer in (0, t.source_id)
     else @handlers::integer[] is null or t.handler_id = any(@handlers::integer[]) end
-group by 1, 2, 3;
+group by 1, 2;
 
 -- name: ReadDeadTotals :many
 select c.source_id, c.handler_id, c.reason, sum(c.count)::bigint as count
-from onceward.dead_counts c group by 1, 2, 3 having sum(c.count) > 0;
+from onceward.dead_counts c group by 1, 2, 3 having sum(c.count) > 0 order by 1, 2, 3;
 
 -- name: ReadBacklogs :many
 -- It reads the index alone, but for one row of each handler and priority: the earliest event's.

@@ -1,0 +1,85 @@
+package operate
+
+import (
+	"context"
+
+	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/inbox"
+	"github.com/onceward/onceward/internal/store"
+)
+
+const (
+	whyNotNew   = "the handler has finished with them (see --again) or has them now, or they are held or erased"
+	whyNotAgain = "the handler has them now, or they are held or erased"
+)
+
+func (j *job) backfillable(ctx context.Context, q *store.Queries, seqs []int64) ([]int64, error) {
+	return q.KeepBackfillable(ctx, store.KeepBackfillableParams{Seqs: seqs, Handler: j.search.handler, Again: j.Again, Began: j.AsOf})
+}
+
+// candidates sifts without locks, so that events with nothing to do cost no write and no body.
+func (j *job) candidates(ctx context.Context, events []position) ([]int64, error) {
+	seqs, err := read(ctx, j.Operator, func(s snapshot) ([]int64, error) { return j.backfillable(ctx, s.Queries, seqsOf(events)) })
+	if err != nil {
+		return nil, err
+	}
+	why := whyNotNew
+	if j.Again {
+		why = whyNotAgain
+	}
+	j.leave(len(events)-len(seqs), why)
+	return seqs, nil
+}
+
+func (j *job) countBackfill(ctx context.Context, events []position) error {
+	seqs, err := j.candidates(ctx, events)
+	if err != nil {
+		return err
+	}
+	handler := j.names.configuredHandler(j.search.handler)
+	if handler.Config.When == "" {
+		j.outcome.Done += int64(len(seqs))
+		return nil
+	}
+	return j.eachLoad(ctx, seqs, func(l load) error {
+		stored, err := j.DB.Events(ctx, l.seqs)
+		for _, e := range stored {
+			if _, matched := handler.Route(e.Type, event.NewView(e.Message)); matched {
+				j.outcome.Done++
+			}
+		}
+		return err
+	})
+}
+
+func (j *job) backfill(ctx context.Context, events []position) error {
+	seqs, err := j.candidates(ctx, events)
+	if err != nil {
+		return err
+	}
+	return j.eachLoad(ctx, seqs, func(l load) error {
+		return j.step(ctx, func(ctx context.Context, q *store.Queries) (int64, error) { return j.enqueue(ctx, q, l.seqs) })
+	})
+}
+
+func (j *job) enqueue(ctx context.Context, q *store.Queries, seqs []int64) (int64, error) {
+	locked, err := q.LockEvents(ctx, seqs)
+	if err != nil {
+		return 0, err
+	}
+	// A statement of its own, so that it sees what another operator did before the lock.
+	wanted, err := j.backfillable(ctx, q, locked)
+	if err != nil {
+		return 0, err
+	}
+	events, err := loadInOrder(ctx, q, wanted, seqs)
+	if err != nil {
+		return 0, err
+	}
+	handler := j.names.configuredHandler(j.search.handler)
+	queued, err := inbox.Enqueue(ctx, q, handler.Source, events, handler)
+	if err != nil {
+		return 0, err
+	}
+	return int64(queued), q.NoteBackfill(ctx, store.NoteBackfillParams{Seqs: wanted, Handler: handler.ID, Actor: j.record.actor})
+}

@@ -1,0 +1,84 @@
+package operate
+
+import (
+	"context"
+	"slices"
+
+	"github.com/onceward/onceward/internal/store"
+)
+
+const (
+	whyUnfinished = "they have waiting work or dead letters: let that finish, or give it up with --discard"
+	whyRunning    = "a handler is running on them: try again when it has ended"
+)
+
+func (j *job) countErase(ctx context.Context, places []position) error {
+	events, err := read(ctx, j.Operator, func(s snapshot) ([]Event, error) { return s.describeEvents(ctx, seqsOf(places)) })
+	for _, e := range events {
+		switch unfinished := slices.Index(States, e.State) < slices.Index(States, StateDone); {
+		case e.Erased:
+		case unfinished && !j.Discard:
+			j.leave(1, whyUnfinished)
+		default:
+			j.outcome.Done++
+		}
+	}
+	return err
+}
+
+// erase takes only events without deliveries or dead letters. Those rows hold the order keys and
+// the last errors, so what is left to scrub is the event, its history and its fingerprint.
+func (j *job) erase(ctx context.Context, places []position) error {
+	var left int
+	err := j.step(ctx, func(ctx context.Context, q *store.Queries) (int64, error) {
+		locked, err := q.LockEvents(ctx, seqsOf(places))
+		if err != nil {
+			return 0, err
+		}
+		if j.Discard {
+			if err := j.abandon(ctx, q, locked); err != nil {
+				return 0, err
+			}
+		}
+		finished, err := q.KeepFinished(ctx, locked)
+		if err != nil {
+			return 0, err
+		}
+		left = len(locked) - len(finished)
+		if err := q.BlankEvents(ctx, finished); err != nil {
+			return 0, err
+		}
+		return int64(len(finished)), q.ScrubHistory(ctx, finished, j.record.actor)
+	})
+	switch {
+	case err != nil:
+	case j.Discard:
+		j.leave(left, whyRunning)
+	default:
+		j.leave(left, whyUnfinished)
+	}
+	return err
+}
+
+// abandon discards all the work of those events on which no call is under way.
+func (j *job) abandon(ctx context.Context, q *store.Queries, seqs []int64) error {
+	rows, err := q.LockWork(ctx, seqs)
+	if err != nil {
+		return err
+	}
+	running := map[int64]bool{}
+	for _, row := range rows {
+		running[row.EventSeq] = running[row.EventSeq] || row.Running
+	}
+	var work []position
+	for _, row := range rows {
+		if !running[row.EventSeq] {
+			work = append(work, position{seq: row.EventSeq, handler: row.HandlerID})
+		}
+	}
+	if err := q.AbandonWork(ctx, seqsOf(work), handlersOf(work)); err != nil {
+		return err
+	}
+	_, err = j.discard(ctx, q, work, seqs)
+	return err
+}

@@ -1,0 +1,230 @@
+package operate
+
+import (
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/event"
+)
+
+// Limits on a filter.
+const (
+	maxNamed     = 10_000
+	maxTextBytes = 4096
+)
+
+// Reasons lists why something can be a dead letter.
+var Reasons = []event.Reason{event.Failed, event.Unknown, event.Unidentified, event.Conflict, event.TooOld}
+
+// Filter chooses events or dead letters, for lists, previews and bulk actions alike.
+// Everything that is set must hold.
+type Filter struct {
+	Source string `json:"source,omitempty"`
+	// Handler chooses its dead letters, or the events of its source and types.
+	Handler string `json:"handler,omitempty"`
+	// Type is a glob, as in a handler's types.
+	Type string   `json:"type,omitempty"`
+	IDs  []string `json:"ids,omitempty"`
+	// Reason, Error and Group choose dead letters, or the events that have such a dead letter.
+	Reason event.Reason `json:"reason,omitempty"`
+	// Error is any part of the error, in any letter case.
+	Error string `json:"error,omitempty"`
+	// Group is the ID of a DeadGroup.
+	Group string `json:"group,omitempty"`
+	// Since and Until bound when an event arrived or a dead letter died. Until is exclusive.
+	Since time.Time `json:"since,omitzero"`
+	Until time.Time `json:"until,omitzero"`
+	// Refs are rows picked one by one: each is the Ref of a DeadLetter or of an Event.
+	Refs []string `json:"refs,omitempty"`
+}
+
+// ParseFilter reads the parameters that Values writes, and ignores any others.
+func ParseFilter(values url.Values, now time.Time) (f Filter, err error) {
+	get := func(name string) string { return strings.TrimSpace(values.Get(name)) }
+	f = Filter{
+		Source: get("source"), Handler: get("handler"), Type: get("type"), Error: get("error"), Group: get("group"),
+		Reason: event.Reason(strings.ReplaceAll(strings.ToLower(get("reason")), "-", "_")),
+		IDs:    withoutBlanks(values["id"]), Refs: withoutBlanks(values["ref"]),
+	}
+	for _, name := range []string{"source", "handler", "type", "reason", "error", "group", "since", "until"} {
+		if len(withoutBlanks(values[name])) > 1 {
+			return Filter{}, invalidf("%s is given more than once, and takes one value", name)
+		}
+	}
+	if f.Since, err = ParseTime(get("since"), now); err != nil {
+		return Filter{}, invalidf("since: %v", err)
+	}
+	if f.Until, err = ParseTime(get("until"), now); err != nil {
+		return Filter{}, invalidf("until: %v", err)
+	}
+	return f, f.check()
+}
+
+func withoutBlanks(texts []string) (kept []string) {
+	for _, text := range texts {
+		if text = strings.TrimSpace(text); text != "" {
+			kept = append(kept, text)
+		}
+	}
+	return kept
+}
+
+// ParseTime reads a duration before now, such as "2h" or "7d", or a date or time, which is in
+// UTC unless it has an offset. Empty text gives the zero time.
+func ParseTime(text string, now time.Time) (time.Time, error) {
+	if text = strings.TrimSpace(text); text == "" {
+		return time.Time{}, nil
+	}
+	stamp := strings.Replace(strings.TrimSuffix(strings.ToUpper(text), " UTC"), " ", "T", 1)
+	for _, layout := range []string{
+		time.RFC3339, "2006-01-02T15:04:05Z07", "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly,
+	} {
+		if at, err := time.Parse(layout, stamp); err == nil {
+			return at, nil
+		}
+	}
+	var ago config.Duration
+	if err := ago.UnmarshalText([]byte(strings.TrimSuffix(text, " ago"))); err != nil {
+		return time.Time{}, invalidf("%q is not a time: write 30m, 2h or 7d for that long ago, or 2026-03-01, or 2026-03-01T09:30:00Z", text)
+	}
+	return now.Add(-time.Duration(ago).Abs()), nil
+}
+
+// Values gives the filter as the parameters of a URL.
+func (f Filter) Values() url.Values {
+	stamp := func(at time.Time) string {
+		if at.IsZero() {
+			return ""
+		}
+		return at.UTC().Format(time.RFC3339Nano)
+	}
+	values := url.Values{
+		"source": {f.Source}, "handler": {f.Handler}, "type": {f.Type}, "id": f.IDs, "reason": {string(f.Reason)},
+		"error": {f.Error}, "group": {f.Group}, "since": {stamp(f.Since)}, "until": {stamp(f.Until)}, "ref": f.Refs,
+	}
+	maps.DeleteFunc(values, func(_ string, texts []string) bool { return len(texts) == 0 || len(texts) == 1 && texts[0] == "" })
+	return values
+}
+
+// IsZero reports whether the filter matches everything.
+func (f Filter) IsZero() bool { return len(f.Values()) == 0 }
+
+// String describes the filter for the audit trail.
+func (f Filter) String() string {
+	values := f.Values()
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		parts = append(parts, name+"="+event.Printable(strings.Join(values[name], ","), maxTextBytes))
+	}
+	if len(parts) == 0 {
+		return "all"
+	}
+	return strings.Join(parts, " ")
+}
+
+func (f Filter) check() error {
+	if f.Reason != "" && !slices.Contains(Reasons, f.Reason) {
+		return invalidf("there is no reason %q: %s", f.Reason, config.Suggest(string(f.Reason), reasonNames(Reasons...)))
+	}
+	if !f.Since.IsZero() && !f.Until.IsZero() && !f.Since.Before(f.Until) {
+		return invalidf("since must be earlier than until: a duration counts back from now, so write since 2h with until 1h")
+	}
+	if len(f.IDs)+len(f.Refs) > maxNamed {
+		return invalidf("a filter names at most %d events: split the list", maxNamed)
+	}
+	for _, text := range []string{f.Type, f.Error} {
+		if len(text) > maxTextBytes || !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
+			return invalidf("type and error take UTF-8 text of at most %d bytes, without NUL", maxTextBytes)
+		}
+	}
+	if _, err := f.groupID(); err != nil {
+		return err
+	}
+	_, err := f.refSeqs()
+	return err
+}
+
+func reasonNames(reasons ...event.Reason) []string {
+	names := make([]string, len(reasons))
+	for i, reason := range reasons {
+		names[i] = string(reason)
+	}
+	return names
+}
+
+// asksForDead reports whether the filter has a condition that only a dead letter can meet.
+func (f Filter) asksForDead() bool { return f.Reason != "" || f.Error != "" || f.Group != "" }
+
+func (f Filter) groupID() (int64, error) {
+	if f.Group == "" {
+		return 0, nil
+	}
+	id, err := strconv.ParseUint(f.Group, 16, 64)
+	if err != nil || id == 0 {
+		return 0, invalidf("%q is not a group: copy one from onceward dead list --groups", f.Group)
+	}
+	return int64(id), nil //nolint:gosec // A hash, whose sign means nothing.
+}
+
+func groupName(id int64) string { return strconv.FormatUint(uint64(id), 16) } //nolint:gosec // As in groupID.
+
+func eventRef(seq int64) string { return strconv.FormatInt(seq, 10) }
+
+func deadRef(seq int64, handler int32) string { return eventRef(seq) + "-" + strconv.Itoa(int(handler)) }
+
+// refSeqs gives the events that Refs name, or nil without any.
+func (f Filter) refSeqs() (seqs []int64, err error) {
+	for _, ref := range f.Refs {
+		first, second, ofHandler := strings.Cut(ref, "-")
+		seq, err := strconv.ParseInt(first, 10, 64)
+		if ofHandler && err == nil {
+			_, err = strconv.ParseUint(second, 10, 31)
+		}
+		if err != nil {
+			return nil, invalidf("%q is not a ref: copy one from a list", ref)
+		}
+		seqs = append(seqs, seq)
+	}
+	return seqs, nil
+}
+
+// glob is a pattern of types as SQL takes it.
+type glob struct {
+	like string
+	// prefix is the text before the first wildcard, or all of it if the glob is exact.
+	prefix string
+	exact  bool
+}
+
+// compileGlob follows the catalog's matching: * is any text, ? one character, and \ escapes.
+func compileGlob(pattern string) glob {
+	var like, prefix strings.Builder
+	exact, escaped := true, false
+	for _, r := range pattern {
+		switch {
+		case !escaped && r == '\\':
+			escaped = true
+			continue
+		case !escaped && r == '*':
+			like.WriteByte('%')
+			exact = false
+		case !escaped && r == '?':
+			like.WriteByte('_')
+			exact = false
+		case strings.ContainsRune(`%_\`, r):
+			like.WriteString(`\` + string(r))
+		default:
+			like.WriteRune(r)
+		}
+		if escaped = false; exact {
+			prefix.WriteRune(r)
+		}
+	}
+	return glob{like: like.String(), prefix: prefix.String(), exact: exact}
+}

@@ -1,0 +1,194 @@
+package operate
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/onceward/onceward/internal/catalog"
+	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/inbox"
+	"github.com/onceward/onceward/internal/provider"
+	"github.com/onceward/onceward/internal/store"
+)
+
+const (
+	whyRisky        = "a replay could double their effect, so unknown, conflict and too_old are taken only by --reason or --id"
+	whyUnidentified = "today's configuration finds no ID in them either: mend the source's id, or discard them"
+	whyNoSource     = "their source is not in this configuration"
+)
+
+// reasons gives the reasons that the action takes unasked, or none for all. A replay takes the
+// risky ones only on the operator's word: a group has one reason, so it counts as naming it.
+func (j *job) reasons() []event.Reason {
+	f := j.Filter
+	if j.action != ReplayDead || f.Reason != "" || f.Group != "" || len(f.IDs)+len(f.Refs) > 0 {
+		return nil
+	}
+	return []event.Reason{event.Failed, event.Unidentified}
+}
+
+func (j *job) previewDead(ctx context.Context) (Preview, error) {
+	return read(ctx, j.Operator, func(s snapshot) (Preview, error) {
+		taken, err := s.summarize(ctx, j.search.deadParams(walk{most: int(j.Limit)}, j.reasons()...))
+		preview := Preview{Count: taken.Total, Groups: taken.Groups, AsOf: j.AsOf}
+		if err != nil || j.reasons() == nil {
+			return preview, err
+		}
+		risky, err := s.summarize(ctx, j.search.deadParams(walk{}, event.Unknown, event.Conflict, event.TooOld))
+		if preview.Left = risky.Total; preview.Left > 0 {
+			preview.Why = whyRisky
+		}
+		return preview, err
+	})
+}
+
+// splitHeld parts the dead letters of handlers from the events held at admission.
+func splitHeld(letters []position) (ofHandlers []position, held []int64) {
+	for _, letter := range letters {
+		if letter.handler == 0 {
+			held = append(held, letter.seq)
+		} else {
+			ofHandlers = append(ofHandlers, letter)
+		}
+	}
+	return ofHandlers, held
+}
+
+// step commits one part of a batch, and counts it as done.
+func (j *job) step(ctx context.Context, fn func(context.Context, *store.Queries) (int64, error)) error {
+	done, err := j.commit(ctx, j.record, fn)
+	j.outcome.Done += done
+	return err
+}
+
+func (j *job) discardDead(ctx context.Context, letters []position) error {
+	ofHandlers, held := splitHeld(letters)
+	return j.step(ctx, func(ctx context.Context, q *store.Queries) (int64, error) {
+		return j.discard(ctx, q, ofHandlers, held)
+	})
+}
+
+func (j *job) discard(ctx context.Context, q *store.Queries, ofHandlers []position, held []int64) (int64, error) {
+	closed, err := q.CloseHeld(ctx, store.CloseHeldParams{Seqs: held, Kind: "discarded", Actor: j.record.actor})
+	if err != nil {
+		return 0, err
+	}
+	dropped, err := q.DiscardDead(ctx, store.DiscardDeadParams{Seqs: seqsOf(ofHandlers), HandlerIds: handlersOf(ofHandlers), Actor: j.record.actor})
+	return closed + int64(dropped), err
+}
+
+func (j *job) replayDead(ctx context.Context, letters []position) error {
+	ofHandlers, held := splitHeld(letters)
+	if len(ofHandlers) > 0 {
+		err := j.step(ctx, func(ctx context.Context, q *store.Queries) (int64, error) {
+			revived, err := q.ReviveDead(ctx, store.ReviveDeadParams{Seqs: seqsOf(ofHandlers), HandlerIds: handlersOf(ofHandlers), Actor: j.record.actor})
+			return int64(revived), err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return j.eachLoad(ctx, held, func(l load) error {
+		source := j.names.configuredSource(l.source)
+		if source == nil {
+			j.leave(len(l.seqs), whyNoSource)
+			return nil
+		}
+		if l.unidentified {
+			return j.readmit(ctx, source, l)
+		}
+		return j.step(ctx, func(ctx context.Context, q *store.Queries) (int64, error) { return j.release(ctx, q, source, l.seqs) })
+	})
+}
+
+// release lets conflicts and events that were too old through to their handlers.
+func (j *job) release(ctx context.Context, q *store.Queries, source *catalog.Source, seqs []int64) (int64, error) {
+	events, err := claimHeld(ctx, q, seqs)
+	if err != nil {
+		return 0, err
+	}
+	claimed := seqsOfEvents(events)
+	if err := q.ReleaseEvents(ctx, claimed); err != nil {
+		return 0, err
+	}
+	closed, err := q.CloseHeld(ctx, store.CloseHeldParams{Seqs: claimed, Kind: "replayed", Actor: j.record.actor})
+	if err != nil {
+		return 0, err
+	}
+	_, err = inbox.Enqueue(ctx, q, source, events, nil)
+	return closed, err
+}
+
+// claimHeld locks the events that are still held, and loads them in the order given.
+func claimHeld(ctx context.Context, q *store.Queries, seqs []int64) ([]*event.Event, error) {
+	if _, err := q.LockEvents(ctx, seqs); err != nil {
+		return nil, err
+	}
+	claimed, err := q.LockHeld(ctx, seqs)
+	if err != nil {
+		return nil, err
+	}
+	return loadInOrder(ctx, q, claimed, seqs)
+}
+
+// readmit passes unidentified events through admission again. That commits on its own, before
+// their dead letters go, so after a crash in between the repeat finds duplicates.
+func (j *job) readmit(ctx context.Context, source *catalog.Source, l load) error {
+	var left int
+	err := j.step(ctx, func(ctx context.Context, q *store.Queries) (int64, error) {
+		events, err := claimHeld(ctx, q, l.seqs)
+		if err != nil {
+			return 0, err
+		}
+		closing, err := j.admitAgain(ctx, source, events, l.fromStream)
+		if err != nil {
+			return 0, err
+		}
+		left = len(events) - len(closing.Seqs)
+		// The body now lives under its real ID, where an erasure will look for it.
+		if err := q.BlankEvents(ctx, closing.Seqs); err != nil {
+			return 0, err
+		}
+		return q.CloseHeld(ctx, closing)
+	})
+	if err == nil {
+		j.leave(left, whyUnidentified)
+	}
+	return err
+}
+
+// admitAgain gives the arguments that close the dead letters of which no item is still unidentified.
+func (j *job) admitAgain(ctx context.Context, source *catalog.Source, events []*event.Event, fromStream bool) (store.CloseHeldParams, error) {
+	closing := store.CloseHeldParams{Kind: "replayed", Actor: j.record.actor}
+	var messages []event.Message
+	var seqs []int64
+	var sizes []int
+	for _, e := range events {
+		if fromStream {
+			e.StoredAt = e.ReceivedAt // The stream's own time is not kept, and was no later.
+		}
+		// One that stays wholly unidentified is not admitted, or it would count as its own duplicate.
+		items := source.Identifier.Identify(e.Message)
+		if len(items) == 0 || slices.ContainsFunc(items, func(item provider.Item) bool { return item.Err == nil }) {
+			messages, seqs, sizes = append(messages, e.Message), append(seqs, e.Seq), append(sizes, len(items))
+		}
+	}
+	results, err := j.Inbox.Admit(ctx, source, event.Replay, messages...)
+	if err != nil {
+		return closing, err
+	}
+	for i, size := range sizes {
+		own := results[:size]
+		if results = results[size:]; slices.ContainsFunc(own, func(r inbox.Result) bool { return r.Reason == event.Unidentified }) {
+			continue
+		}
+		outcomes := make([]string, size)
+		for k, result := range own {
+			outcomes[k] = result.ID + " (" + string(result.Status) + ")"
+		}
+		closing.Seqs = append(closing.Seqs, seqs[i])
+		closing.Details = append(closing.Details, event.Printable("moved to "+strings.Join(outcomes, ", "), maxTextBytes))
+	}
+	return closing, nil
+}

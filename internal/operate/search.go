@@ -1,0 +1,210 @@
+package operate
+
+import (
+	"context"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/store"
+)
+
+// search is a filter with its names and IDs looked up.
+type search struct {
+	Filter
+
+	source, handler int32
+	// seqs is nil unless the filter names its events.
+	seqs       []int64
+	remembered []Remembered
+}
+
+// Remembered is an ID that still counts as seen, although no event is stored for it.
+type Remembered struct {
+	Source     string    `json:"source"`
+	EventID    string    `json:"event_id"`
+	AdmittedAt time.Time `json:"admitted_at"`
+	// Imported is false where the event arrived and was pruned.
+	Imported bool `json:"imported"`
+}
+
+func (s snapshot) search(ctx context.Context, f Filter) (x search, err error) {
+	x.Filter = f
+	if err = f.check(); err != nil {
+		return x, err
+	}
+	if x.source, err = s.sourceID(f.Source); err != nil {
+		return x, err
+	}
+	if x.handler, err = s.handlerID(f.Handler); err != nil {
+		return x, err
+	}
+	if x.seqs, err = f.refSeqs(); err != nil || len(f.IDs) == 0 {
+		return x, err
+	}
+	var found []int64
+	found, x.remembered, err = s.lookUpIDs(ctx, x.source, f.IDs)
+	x.narrow(found)
+	return x, err
+}
+
+// narrow keeps only these events.
+func (x *search) narrow(seqs []int64) {
+	kept := make([]int64, 0, len(seqs))
+	slices.Sort(x.seqs)
+	for _, seq := range seqs {
+		if _, named := slices.BinarySearch(x.seqs, seq); named || x.seqs == nil {
+			kept = append(kept, seq)
+		}
+	}
+	x.seqs = kept
+}
+
+// lookUpIDs takes each ID as it is shown and as it was sent, which differ if it is very long or not printable.
+func (s snapshot) lookUpIDs(ctx context.Context, source int32, ids []string) (seqs []int64, remembered []Remembered, err error) {
+	var shown []string
+	var hashes []event.Key
+	idOf := map[event.Key]string{}
+	for _, id := range ids {
+		shown = append(shown, event.JoinID(id), event.Printable(id, maxTextBytes))
+	}
+	slices.Sort(shown)
+	shown = slices.Compact(shown)
+	for _, row := range s.sources {
+		if source != 0 && source != row.ID {
+			continue
+		}
+		for _, id := range shown {
+			key := event.NewKey(row.Scope, id)
+			hashes, idOf[key] = append(hashes, key), id
+		}
+	}
+	keys, err := s.LookUpKeys(ctx, hashes)
+	if err != nil {
+		return nil, nil, err
+	}
+	if seqs, err = s.LookUpHeld(ctx, shown); err != nil {
+		return nil, nil, err
+	}
+	for _, key := range keys {
+		if key.Stored {
+			seqs = append(seqs, key.EventSeq)
+			continue
+		}
+		remembered = append(remembered, Remembered{
+			Source: s.sourceName(key.SourceID), EventID: idOf[key.Hash], AdmittedAt: key.AdmittedAt, Imported: key.EventSeq == 0,
+		})
+	}
+	return seqs, remembered, nil
+}
+
+// deadParams gives the arguments of matching_dead. The reasons count unless the filter has its own.
+func (x search) deadParams(w walk, reasons ...event.Reason) store.FindDeadParams {
+	p := store.FindDeadParams{
+		Source: x.source, Handler: x.handler, ErrorPart: x.Error, Seqs: x.seqs, OldestFirst: w.oldestFirst, Most: int64(w.most),
+	}
+	p.InGroup, _ = x.groupID() // The search has checked it.
+	if x.Reason != "" {
+		reasons = []event.Reason{x.Reason}
+	}
+	if len(reasons) > 0 {
+		p.Reasons = reasonNames(reasons...)
+	}
+	if types := compileGlob(x.Type); types.exact {
+		p.ExactType = types.prefix
+	} else {
+		p.TypeLike = types.like
+	}
+	if !x.Since.IsZero() {
+		p.Since = &x.Since
+	}
+	if !x.Until.IsZero() {
+		p.Until = &x.Until
+	}
+	if slices.ContainsFunc(x.Refs, func(ref string) bool { return strings.Contains(ref, "-") }) {
+		p.Refs = x.Refs
+	}
+	if w.past != nil {
+		p.PastAt, p.PastSeq, p.PastHandler = &w.past.at, w.past.seq, w.past.handler
+	}
+	return p
+}
+
+func deadPosition(row store.OncewardDeadLetter) position {
+	return position{at: row.At, seq: row.EventSeq, handler: row.HandlerID}
+}
+
+// findEvents gives the next events' places. Where the filter asks for dead letters, it walks those.
+func (s snapshot) findEvents(ctx context.Context, x search, w walk) (found []position, err error) {
+	if x.asksForDead() {
+		p := x.deadParams(w)
+		p.ByEvent = true
+		letters, err := s.FindDead(ctx, p)
+		for _, letter := range letters {
+			found = append(found, deadPosition(letter))
+		}
+		return found, err
+	}
+	p, err := s.eventParams(x, w)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := s.FindEvents(ctx, p)
+	for _, row := range rows {
+		found = append(found, position{at: row.ReceivedAt, seq: row.Seq})
+	}
+	return found, err
+}
+
+var endOfTime = time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC)
+
+func (s snapshot) eventParams(x search, w walk) (store.FindEventsParams, error) {
+	types := compileGlob(x.Type)
+	p := store.FindEventsParams{
+		Prefix: types.prefix, TypeLike: types.like, Seqs: x.seqs, OldestFirst: w.oldestFirst, Most: int64(w.most),
+		LowAt: x.Since, LowSeq: math.MinInt64, HighAt: endOfTime, HighSeq: math.MinInt64,
+	}
+	if !x.Until.IsZero() {
+		p.HighAt = x.Until
+	}
+	switch {
+	case w.past == nil:
+	case w.oldestFirst:
+		p.LowAt, p.LowSeq = w.past.at, w.past.seq
+	case w.past.at.Before(p.HighAt):
+		p.HighAt, p.HighSeq = w.past.at, w.past.seq
+	}
+	handler := s.configuredHandler(x.handler)
+	if handler == nil && x.handler != 0 {
+		return p, invalidf("handler %q is not in this configuration, so its events are not known: filter by source instead", x.Handler)
+	}
+	for _, row := range s.sources {
+		if (x.source == 0 || x.source == row.ID) && (handler == nil || handler.Source.ID == row.ID) {
+			p.Sources = append(p.Sources, row.ID)
+		}
+	}
+	if handler != nil {
+		for _, pattern := range handler.Config.Types {
+			p.AnyLike = append(p.AnyLike, compileGlob(pattern).like)
+		}
+	}
+	return p, nil
+}
+
+func seqsOf(places []position) []int64 {
+	seqs := make([]int64, len(places))
+	for i, place := range places {
+		seqs[i] = place.seq
+	}
+	return seqs
+}
+
+func handlersOf(places []position) []int32 {
+	ids := make([]int32, len(places))
+	for i, place := range places {
+		ids[i] = place.handler
+	}
+	return ids
+}

@@ -1,0 +1,281 @@
+package operate
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/onceward/onceward/internal/event"
+)
+
+// staleAfter is how long a replica or its report counts without being renewed.
+const staleAfter = 15 * time.Second
+
+// Status is the state of the whole installation at one moment.
+type Status struct {
+	// At is the database's time, from which ages count.
+	At time.Time `json:"at"`
+	// Attention is what needs a person, the most pressing first.
+	Attention []Attention     `json:"attention"`
+	Sources   []SourceStatus  `json:"sources"`
+	Handlers  []HandlerStatus `json:"handlers"`
+	Dead      DeadSummary     `json:"dead"`
+	// DeadCounts covers every dead letter, however many groups there are.
+	DeadCounts []DeadCount `json:"dead_counts"`
+	// HeldKeys counts, for each API, the Idempotency-Keys whose outcome is unknown.
+	HeldKeys map[string]int64 `json:"held_keys"`
+	Replicas []Replica        `json:"replicas"`
+}
+
+// SourceStatus counts from the source's first event on.
+type SourceStatus struct {
+	Name string `json:"name"`
+	// Retired is set for a source that is not in this configuration.
+	Retired   bool  `json:"retired,omitempty"`
+	Accepted  int64 `json:"accepted"`
+	Duplicate int64 `json:"duplicate"`
+	Held      int64 `json:"held"`
+	Unmatched int64 `json:"unmatched"`
+	Rejected  int64 `json:"rejected"`
+	// Dead counts the events that are held now. Its handlers count their own dead letters.
+	Dead         int64       `json:"dead"`
+	Rejections   []Rejection `json:"rejections"`
+	LastEventAt  time.Time   `json:"last_event_at,omitzero"`
+	PrunedBefore time.Time   `json:"pruned_before,omitzero"`
+	// Consumer is nil for a source without JetStream.
+	Consumer *Consumer `json:"consumer,omitempty"`
+}
+
+// Rejection counts the requests that were refused for one cause.
+type Rejection struct {
+	Cause  string    `json:"cause"`
+	Count  int64     `json:"count"`
+	LastAt time.Time `json:"last_at"`
+}
+
+// Consumer is what a replica last saw of a source's JetStream consumer.
+type Consumer struct {
+	Lag     int64  `json:"lag"`
+	Problem string `json:"problem,omitempty"`
+	// Stale is set when no replica has reported lately.
+	Stale      bool      `json:"stale"`
+	ReportedAt time.Time `json:"reported_at,omitzero"`
+}
+
+// HandlerStatus is one handler's work.
+type HandlerStatus struct {
+	Name string `json:"name"`
+	// Source is empty for a handler that is not in this configuration.
+	Source      string `json:"source"`
+	Paused      bool   `json:"paused"`
+	BreakerOpen bool   `json:"breaker_open"`
+	// Orphaned is set when it has work that no replica would run.
+	Orphaned bool `json:"orphaned"`
+	// Replicas counts the live replicas that run it.
+	Replicas int `json:"replicas"`
+	// Backlog is the sum of the next four, and leaves out dead letters.
+	Backlog  int64 `json:"backlog"`
+	Waiting  int64 `json:"waiting"`
+	Running  int64 `json:"running"`
+	Retrying int64 `json:"retrying"`
+	Blocked  int64 `json:"blocked"`
+	// OldestAt is when the backlog's earliest event was queued.
+	OldestAt          time.Time `json:"oldest_at,omitzero"`
+	BacklogAgeSeconds float64   `json:"backlog_age_seconds"`
+	Dead              int64     `json:"dead"`
+	// Done, Retried and Failed count attempts, from the handler's first on.
+	Done       int64     `json:"done"`
+	Retried    int64     `json:"retried"`
+	Failed     int64     `json:"failed"`
+	LastDoneAt time.Time `json:"last_done_at,omitzero"`
+}
+
+// DeadCount is the dead letters of one source and handler with one reason.
+type DeadCount struct {
+	Source  string       `json:"source"`
+	Handler string       `json:"handler"`
+	Reason  event.Reason `json:"reason"`
+	Count   int64        `json:"count"`
+}
+
+// Replica is a running server.
+type Replica struct {
+	ID        int32     `json:"id"`
+	Host      string    `json:"host"`
+	Version   string    `json:"version"`
+	StartedAt time.Time `json:"started_at"`
+	SeenAt    time.Time `json:"seen_at"`
+}
+
+// census gathers a Status.
+type census struct {
+	snapshot
+
+	status    Status
+	bySource  map[int32]*SourceStatus
+	byHandler map[int32]*HandlerStatus
+}
+
+// Status reads rollups and the index of unfinished work, so its cost does not grow with what is stored.
+func (o *Operator) Status(ctx context.Context) (*Status, error) {
+	return read(ctx, o, func(s snapshot) (_ *Status, err error) {
+		c := newCensus(s)
+		for _, gather := range []func(context.Context) error{c.addTotals, c.addConsumers, c.addBacklogs, c.addDead, c.addReplicas} {
+			if err := gather(ctx); err != nil {
+				return nil, err
+			}
+		}
+		c.list()
+		c.status.Attention = c.status.attention()
+		return &c.status, nil
+	})
+}
+
+func newCensus(s snapshot) *census {
+	c := &census{snapshot: s, bySource: map[int32]*SourceStatus{}, byHandler: map[int32]*HandlerStatus{}}
+	c.status = Status{
+		At: s.now, Sources: []SourceStatus{}, Handlers: []HandlerStatus{}, DeadCounts: []DeadCount{},
+		HeldKeys: map[string]int64{}, Replicas: []Replica{},
+	}
+	for _, row := range s.sources {
+		configured := s.configuredSource(row.ID)
+		source := &SourceStatus{Name: row.Name, Retired: configured == nil, Rejections: []Rejection{}}
+		if row.PrunedBefore != nil {
+			source.PrunedBefore = *row.PrunedBefore
+		}
+		if configured != nil && configured.Config.JetStream != nil {
+			source.Consumer = &Consumer{Stale: true}
+		}
+		c.bySource[row.ID] = source
+	}
+	for _, row := range s.handlers {
+		c.byHandler[row.ID] = &HandlerStatus{Name: row.Name, Paused: row.Paused}
+		if configured := s.configuredHandler(row.ID); configured != nil {
+			c.byHandler[row.ID].Source = configured.Source.Name
+		}
+	}
+	return c
+}
+
+func (c *census) addTotals(ctx context.Context) error {
+	rows, err := c.ReadTotals(ctx)
+	for _, row := range rows {
+		var n Counts
+		n.add(row.Kind, row.Count)
+		if h := c.byHandler[row.HandlerID]; h != nil {
+			h.Done, h.Retried, h.Failed = h.Done+n.Done, h.Retried+n.Retried, h.Failed+n.Failed
+			if n.Done > 0 && row.LastAt.After(h.LastDoneAt) {
+				h.LastDoneAt = row.LastAt
+			}
+		} else if s := c.bySource[row.SourceID]; s != nil {
+			s.Accepted, s.Duplicate, s.Held = s.Accepted+n.Accepted, s.Duplicate+n.Duplicate, s.Held+n.Held
+			s.Unmatched, s.Rejected = s.Unmatched+n.Unmatched, s.Rejected+n.Rejected
+			if n.Rejected > 0 {
+				s.Rejections = append(s.Rejections, Rejection{Cause: row.Cause, Count: row.Count, LastAt: row.LastAt})
+			} else if row.LastAt.After(s.LastEventAt) {
+				s.LastEventAt = row.LastAt
+			}
+		}
+	}
+	return err
+}
+
+func (c *census) addConsumers(ctx context.Context) error {
+	rows, err := c.ReadConsumers(ctx)
+	for _, row := range rows {
+		stale := c.now.Sub(row.ReportedAt) > staleAfter
+		if s := c.bySource[row.SourceID]; s.Consumer != nil || !stale {
+			s.Consumer = &Consumer{Lag: row.Lag, Problem: row.Problem, Stale: stale, ReportedAt: row.ReportedAt}
+		}
+	}
+	return err
+}
+
+func (c *census) addBacklogs(ctx context.Context) error {
+	backlogs, err := c.ReadBacklogs(ctx)
+	if err != nil {
+		return err
+	}
+	for _, row := range backlogs {
+		h := c.byHandler[row.HandlerID]
+		h.Backlog, h.Waiting, h.Retrying = h.Backlog+row.Total, h.Waiting+row.Due, h.Retrying+row.Later
+		h.Blocked = h.Backlog - h.Waiting - h.Retrying
+		if h.OldestAt.IsZero() || row.OldestAt.Before(h.OldestAt) {
+			h.OldestAt, h.BacklogAgeSeconds = row.OldestAt, max(0, c.now.Sub(row.OldestAt).Seconds())
+		}
+	}
+	running, err := c.ReadRunning(ctx)
+	for _, row := range running {
+		h := c.byHandler[row.HandlerID]
+		h.Running, h.Blocked = row.Count, h.Blocked-row.Count
+	}
+	return err
+}
+
+func (c *census) addDead(ctx context.Context) error {
+	rows, err := c.ReadDeadTotals(ctx)
+	if err != nil {
+		return err
+	}
+	for _, row := range rows {
+		if h := c.byHandler[row.HandlerID]; h != nil {
+			h.Dead += row.Count
+		} else {
+			c.bySource[row.SourceID].Dead += row.Count
+		}
+		c.status.DeadCounts = append(c.status.DeadCounts, DeadCount{
+			Source: c.sourceName(row.SourceID), Handler: c.handlerName(row.HandlerID), Reason: event.Reason(row.Reason), Count: row.Count,
+		})
+	}
+	c.status.Dead, err = c.summarize(ctx, search{}.deadParams(walk{}))
+	return err
+}
+
+func (c *census) addReplicas(ctx context.Context) error {
+	rows, err := c.ReadLiveReplicas(ctx, c.now.Add(-staleAfter))
+	for _, row := range rows {
+		c.status.Replicas = append(c.status.Replicas, Replica{
+			ID: row.ID, Host: row.Host, Version: row.Version, StartedAt: row.StartedAt, SeenAt: row.SeenAt,
+		})
+		for id, h := range c.byHandler {
+			if slices.Contains(row.HandlerIds, id) {
+				h.Replicas++
+			}
+			h.BreakerOpen = h.BreakerOpen || slices.Contains(row.OpenBreakers, id)
+		}
+	}
+	return err
+}
+
+// list puts sources and handlers in order of name. It adds those that no server has registered
+// yet, and leaves out handlers that are gone and have no work.
+func (c *census) list() {
+	sources, handlers := map[string]SourceStatus{}, map[string]HandlerStatus{}
+	for name, s := range c.catalog.Sources {
+		if s.ID == 0 {
+			sources[name] = SourceStatus{Name: name, Rejections: []Rejection{}}
+		}
+	}
+	for name, h := range c.catalog.Handlers {
+		if h.ID == 0 {
+			handlers[name] = HandlerStatus{Name: name, Source: h.Source.Name}
+		}
+	}
+	for _, s := range c.bySource {
+		sources[s.Name] = *s
+	}
+	for _, h := range c.byHandler {
+		// While no server runs, the configuration says what one would run.
+		h.Orphaned = h.Backlog+h.Dead > 0 && h.Replicas == 0 && (h.Source == "" || len(c.status.Replicas) > 0)
+		if h.Source != "" || h.Replicas > 0 || h.Orphaned {
+			handlers[h.Name] = *h
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(sources)) {
+		c.status.Sources = append(c.status.Sources, sources[name])
+	}
+	for _, name := range slices.Sorted(maps.Keys(handlers)) {
+		c.status.Handlers = append(c.status.Handlers, handlers[name])
+	}
+}
