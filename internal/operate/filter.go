@@ -176,7 +176,9 @@ func groupName(id int64) string { return strconv.FormatUint(uint64(id), 16) } //
 
 func eventRef(seq int64) string { return strconv.FormatInt(seq, 10) }
 
-func deadRef(seq int64, handler int32) string { return eventRef(seq) + "-" + strconv.Itoa(int(handler)) }
+func deadRef(seq int64, handler int32) string {
+	return eventRef(seq) + "-" + strconv.Itoa(int(handler))
+}
 
 // refSeqs gives the events that Refs name, or nil without any.
 func (f Filter) refSeqs() (seqs []int64, err error) {

@@ -35,7 +35,9 @@ type position struct {
 
 const cursorLayout = "%d.%d.%d"
 
-func (p position) cursor() string { return fmt.Sprintf(cursorLayout, p.at.UnixMicro(), p.seq, p.handler) }
+func (p position) cursor() string {
+	return fmt.Sprintf(cursorLayout, p.at.UnixMicro(), p.seq, p.handler)
+}
 
 // walk is one step through a list: the rows past a position, or from the start if that is nil.
 type walk struct {

@@ -121,7 +121,9 @@ type census struct {
 func (o *Operator) Status(ctx context.Context) (*Status, error) {
 	return read(ctx, o, func(s snapshot) (_ *Status, err error) {
 		c := newCensus(s)
-		for _, gather := range []func(context.Context) error{c.addTotals, c.addConsumers, c.addBacklogs, c.addDead, c.addReplicas} {
+		for _, gather := range []func(context.Context) error{
+			c.addTotals, c.addConsumers, c.addBacklogs, c.addDead, c.addHeldKeys, c.addReplicas,
+		} {
 			if err := gather(ctx); err != nil {
 				return nil, err
 			}
@@ -229,6 +231,14 @@ func (c *census) addDead(ctx context.Context) error {
 		})
 	}
 	c.status.Dead, err = c.summarize(ctx, search{}.deadParams(walk{}))
+	return err
+}
+
+func (c *census) addHeldKeys(ctx context.Context) error {
+	rows, err := c.CountHeldRequests(ctx)
+	for _, row := range rows {
+		c.status.HeldKeys[row.Api] = row.Held
+	}
 	return err
 }
 

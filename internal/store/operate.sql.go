@@ -228,7 +228,7 @@ func (q *Queries) ReadConsumers(ctx context.Context) ([]ReadConsumersRow, error)
 
 const readDeadTotals = `-- name: ReadDeadTotals :many
 select c.source_id, c.handler_id, c.reason, sum(c.count)::bigint as count
-from onceward.dead_counts c group by 1, 2, 3 having sum(c.count) > 0
+from onceward.dead_counts c group by 1, 2, 3 having sum(c.count) > 0 order by 1, 2, 3
 `
 
 type ReadDeadTotalsRow struct {
@@ -329,7 +329,7 @@ func (q *Queries) ReadRunning(ctx context.Context) ([]ReadRunningRow, error) {
 
 const readSeries = `-- name: ReadSeries :many
 select date_bin(make_interval(secs => $1::integer), t.start, 'epoch')::timestamptz as start,
-    (t.handler_id <> 0)::boolean as of_handler, t.kind, sum(t.count)::bigint as count
+    t.kind, sum(t.count)::bigint as count
 from (
     select p.start, p.source_id, p.handler_id, p.kind, p.count from onceward.periods p
     where p.seconds = $2::integer and p.start >= $3::timestamptz
@@ -338,7 +338,7 @@ from (
 ) t
 where case when t.handler_id = 0 then $4::integer in (0, t.source_id)
     else $5::integer[] is null or t.handler_id = any($5::integer[]) end
-group by 1, 2, 3
+group by 1, 2
 `
 
 type ReadSeriesParams struct {
@@ -350,10 +350,9 @@ type ReadSeriesParams struct {
 }
 
 type ReadSeriesRow struct {
-	Start     time.Time
-	OfHandler bool
-	Kind      string
-	Count     int64
+	Start time.Time
+	Kind  string
+	Count int64
 }
 
 // A handler's outcomes have no source, so the caller lists the handlers that it wants.
@@ -372,12 +371,7 @@ func (q *Queries) ReadSeries(ctx context.Context, arg ReadSeriesParams) ([]ReadS
 	var items []ReadSeriesRow
 	for rows.Next() {
 		var i ReadSeriesRow
-		if err := rows.Scan(
-			&i.Start,
-			&i.OfHandler,
-			&i.Kind,
-			&i.Count,
-		); err != nil {
+		if err := rows.Scan(&i.Start, &i.Kind, &i.Count); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -396,6 +390,7 @@ from (
     select source_id, handler_id, kind, cause, count, at from onceward.tallies
 ) t
 group by 1, 2, 3, 4
+order by 1, 2, 3, 4
 `
 
 type ReadTotalsRow struct {
