@@ -1,0 +1,54 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+// Database is one database of the cluster, with the benchmark's own connections to it.
+type Database struct {
+	*pgxpool.Pool
+
+	URL  string
+	name string
+	rig  *Rig
+}
+
+func (r *Rig) open(ctx context.Context, name string) (*Database, error) {
+	url := r.postgres.URL(name)
+	pool, err := pgxpool.New(ctx, url)
+	return &Database{Pool: pool, URL: url, name: name, rig: r}, err
+}
+
+// NewDatabase makes an empty database.
+func (r *Rig) NewDatabase(ctx context.Context) (*Database, error) { return r.create(ctx, "template1") }
+
+// Copy makes a database with the same content. Nothing else may be connected to this one.
+func (d *Database) Copy(ctx context.Context) (*Database, error) {
+	d.Reset()
+	return d.rig.create(ctx, d.name)
+}
+
+func (r *Rig) create(ctx context.Context, template string) (*Database, error) {
+	// Copying files is the only way before Postgres 15, and by far the faster for a large template.
+	var strategy string
+	err := r.control.QueryRow(ctx,
+		`select case when current_setting('server_version_num')::int >= 150000 then 'strategy file_copy' else '' end`).Scan(&strategy)
+	if err != nil {
+		return nil, err
+	}
+	r.databases++
+	name := fmt.Sprint("bench", r.databases)
+	if _, err := r.control.Exec(ctx, fmt.Sprintf("create database %s template %s %s", name, template, strategy)); err != nil {
+		return nil, err
+	}
+	return r.open(ctx, name)
+}
+
+// Drop frees the database's disk. One that cannot be dropped goes with the cluster.
+func (d *Database) Drop(ctx context.Context) {
+	d.Close()
+	_, _ = d.rig.control.Exec(ctx, "drop database "+d.name+" with (force)")
+}

@@ -1,0 +1,123 @@
+package scenario
+
+import (
+	"context"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/onceward/onceward/bench/internal/report"
+	"github.com/onceward/onceward/bench/internal/rig"
+	"github.com/onceward/onceward/bench/internal/wire"
+	"github.com/onceward/onceward/bench/internal/workload"
+)
+
+// sendLimit is far above any lap. Signatures are too old soon after it.
+const sendLimit = 280 * time.Second
+
+// deliver measures a batch through the scenario's door.
+func (s *stage) deliver(ctx context.Context, part string, batch workload.Batch) (report.Readings, error) {
+	w := work{part: part, count: len(batch.Fresh), due: batch.Fresh}
+	if w.count == 0 {
+		w.count = len(batch.Deliveries)
+	}
+	if s.contestant.peer == report.Door {
+		w.due = nil
+	}
+	return s.measureDeliveries(ctx, w, batch.Deliveries)
+}
+
+func (s *stage) measureDeliveries(ctx context.Context, w work, deliveries []*workload.Event) (report.Readings, error) {
+	if s.scenario.door == jetStreamDoor {
+		consumer, err := s.fillStream(ctx, deliveries)
+		if err != nil {
+			return nil, err
+		}
+		w.run = func(ctx context.Context) (span, error) { return s.drainStream(ctx, consumer) }
+		return s.measure(ctx, w)
+	}
+	requests := s.requests(deliveries)
+	w.run = func(ctx context.Context) (span, error) { return s.send(ctx, requests) }
+	return s.measure(ctx, w)
+}
+
+func (s *stage) requests(deliveries []*workload.Event) []wire.Request {
+	build := workload.Webhook
+	if s.scenario.door == gatewayDoor {
+		build = workload.Payment
+	}
+	requests := make([]wire.Request, len(deliveries))
+	for i, e := range deliveries {
+		requests[i] = build(e)
+	}
+	return requests
+}
+
+func (s *stage) send(ctx context.Context, requests []wire.Request) (took span, err error) {
+	ctx, cancel := context.WithTimeout(ctx, sendLimit)
+	defer cancel()
+	client, err := wire.Dial(ctx, s.Rig.Listen, s.scenario.connections)
+	if err != nil {
+		return took, err
+	}
+	defer client.Close()
+	took.began = time.Now()
+	took.acks, err = client.Send(ctx, requests)
+	took.ended = time.Now()
+	return took, err
+}
+
+// fillStream pauses the contestant's consumer and publishes a backlog, so that neither the
+// publishing nor the contestant's start is timed.
+func (s *stage) fillStream(ctx context.Context, deliveries []*workload.Event) (jetstream.Consumer, error) {
+	js := s.Rig.JetStream
+	stream, err := js.Stream(ctx, workload.Stream)
+	if err != nil {
+		return nil, err
+	}
+	var name string
+	err = rig.Until(ctx, "a consumer to pull", time.Minute, func() (bool, error) {
+		consumers := stream.ListConsumers(ctx)
+		for info := range consumers.Info() {
+			if info.NumWaiting > 0 {
+				name = info.Name
+			}
+		}
+		return name != "", consumers.Err()
+	})
+	if err != nil {
+		return nil, err
+	}
+	if _, err := stream.PauseConsumer(ctx, name, time.Now().Add(time.Hour)); err != nil {
+		return nil, err
+	}
+	for _, e := range deliveries {
+		if _, err := js.PublishAsync(workload.Subject, e.Body(), jetstream.WithStallWait(time.Minute)); err != nil {
+			return nil, err
+		}
+	}
+	consumer, err := stream.Consumer(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return consumer, rig.Until(ctx, "the whole backlog to wait behind the paused consumer", time.Minute, func() (bool, error) {
+		info, err := consumer.Info(ctx)
+		return err == nil && info.NumPending == uint64(len(deliveries)) && js.PublishAsyncPending() == 0, err
+	})
+}
+
+func (s *stage) drainStream(ctx context.Context, consumer jetstream.Consumer) (span, error) {
+	took := span{began: time.Now()}
+	if _, err := s.Rig.JetStream.ResumeConsumer(ctx, workload.Stream, consumer.CachedInfo().Name); err != nil {
+		return took, err
+	}
+	err := rig.Until(ctx, "the backlog to be acknowledged", sendLimit, func() (bool, error) {
+		info, err := consumer.Info(ctx)
+		if err != nil || info.NumPending > 0 || info.NumAckPending > 0 || info.AckFloor.Last == nil {
+			return false, err
+		}
+		took.ended = *info.AckFloor.Last
+		return true, nil
+	})
+	return took, err
+}

@@ -1,0 +1,97 @@
+package scenario
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/onceward/onceward/bench/internal/report"
+	"github.com/onceward/onceward/bench/internal/rig"
+)
+
+// replay is timed from the start of the command to the last effect.
+func (s *stage) replay(ctx context.Context) (report.Readings, error) {
+	dead := s.storedEvents().Distinct(s.scaledState().dead).Fresh
+	return s.measure(ctx, work{
+		part: "lap", count: len(dead), due: dead, run: s.timedCommand("dead", "replay", "--handler", "ledger", "--yes"),
+	})
+}
+
+// prune is timed from the start of the process, which prunes unasked, until every event and key is gone.
+func (s *stage) prune(ctx context.Context) (report.Readings, error) {
+	count := s.scaledState().done
+	before, err := s.usage(ctx)
+	if err != nil {
+		return nil, err
+	}
+	stopProfile, err := s.profile(ctx, "lap")
+	if err != nil {
+		return nil, err
+	}
+	// The newest key goes last, and its index finds it at once.
+	err = rig.Until(ctx, "the pruning", 10*time.Minute, func() (gone bool, err error) {
+		err = s.db.QueryRow(ctx, `select case when (
+			select max(admitted_at) from onceward.keys where source_id = (select id from onceward.sources)) is null
+			then not exists (select from onceward.events) and not exists (select from onceward.history) else false end`).Scan(&gone)
+		return gone, err
+	})
+	took := span{began: s.launched, ended: time.Now()}
+	if err != nil {
+		return nil, err
+	}
+	after, err := s.usage(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return readings(count, took, before, after), stopProfile()
+}
+
+var consolePaths = []string{
+	"/", "/events", "/events?type=payout.paid", "/events?id={id}", "/events/{seq}", "/dead", "/keys",
+	"/api/status", "/api/events", "/api/dead", "/api/keys", "/metrics",
+}
+
+// browse times the first page of everything that an operator looks at.
+func (s *stage) browse(ctx context.Context) (r report.Readings, err error) {
+	var seq, id, group string
+	err = s.db.QueryRow(ctx, `select e.seq::text, e.event_id, l.group_id::text
+		from onceward.dead_letters l join onceward.events e on e.seq = l.event_seq order by l.event_seq limit 1`).Scan(&seq, &id, &group)
+	if err != nil {
+		return nil, err
+	}
+	fill := strings.NewReplacer("{seq}", seq, "{id}", id, "{group}", group)
+	if err := s.settle(ctx, "lap"); err != nil {
+		return nil, err
+	}
+	for _, path := range consolePaths {
+		took, err := medianTime(15, func() error {
+			_, err := rig.Get(ctx, "http://"+s.Rig.Admin+fill.Replace(path))
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		r.Add(report.Figure("`"+path+"`, ms"), took)
+	}
+	for _, args := range [][]string{{"status"}, {"events", "list"}, {"dead", "list"}} {
+		took, err := medianTime(5, func() error { return s.operate(ctx, args...) })
+		if err != nil {
+			return nil, err
+		}
+		r.Add(report.Figure(fmt.Sprintf("`onceward %s`, ms", strings.Join(args, " "))), took)
+	}
+	return r, nil
+}
+
+func medianTime(tries int, try func() error) (float64, error) {
+	waits := make([]time.Duration, tries)
+	for i := range waits {
+		began := time.Now()
+		if err := try(); err != nil {
+			return 0, err
+		}
+		waits[i] = time.Since(began)
+	}
+	return percentile(waits, 50), nil
+}

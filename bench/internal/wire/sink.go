@@ -1,0 +1,46 @@
+package wire
+
+import (
+	"context"
+	"fmt"
+	"net"
+)
+
+const receipt = `{"id":"pay_3RkTq8Lw2XbN","object":"payment","status":"succeeded","captured":true}`
+
+var answer = fmt.Appendf(nil, "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(receipt), receipt)
+
+// Sink listens on loopback until ctx ends, and returns its URL. It answers every request
+// with 200 after passing its body, which is valid only during the call, to received.
+func Sink(ctx context.Context, received func(body []byte)) (string, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	context.AfterFunc(ctx, func() { _ = listener.Close() })
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go answerAll(conn, received)
+		}
+	}()
+	return "http://" + listener.Addr().String(), nil
+}
+
+func answerAll(conn net.Conn, received func(body []byte)) {
+	defer conn.Close()
+	requests := newReader(conn)
+	for {
+		_, body, err := requests.next()
+		if err != nil {
+			return
+		}
+		received(body)
+		if _, err := conn.Write(answer); err != nil {
+			return
+		}
+	}
+}
