@@ -70,6 +70,3 @@ where hash = @hash;
 
 -- name: ReleaseRequest :exec
 delete from onceward.requests where hash = @hash;
-
--- name: AuditRequest :exec
-insert into onceward.audit (actor, action, target) values (@actor, @action, @target);

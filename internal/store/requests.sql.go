@@ -12,21 +12,6 @@ import (
 	"github.com/onceward/onceward/internal/event"
 )
 
-const auditRequest = `-- name: AuditRequest :exec
-insert into onceward.audit (actor, action, target) values ($1, $2, $3)
-`
-
-type AuditRequestParams struct {
-	Actor  string
-	Action string
-	Target string
-}
-
-func (q *Queries) AuditRequest(ctx context.Context, arg AuditRequestParams) error {
-	_, err := q.db.Exec(ctx, auditRequest, arg.Actor, arg.Action, arg.Target)
-	return err
-}
-
 const countHeldRequests = `-- name: CountHeldRequests :many
 select api, count(*) as held from onceward.live_requests where status is null and state = 'held' group by api order by api
 `

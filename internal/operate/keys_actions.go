@@ -1,0 +1,123 @@
+package operate
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/idempotency"
+	"github.com/onceward/onceward/internal/store"
+)
+
+// Limits on an answer that an operator writes.
+const (
+	MaxKeyAnswer    = 10 << 20
+	maxAnswerHeader = 64 << 10
+)
+
+// KeyAnswer is the response that a request should have had.
+type KeyAnswer struct {
+	Status int
+	// Header gets a Content-Type that fits the body, unless it has one.
+	Header http.Header
+	Body   []byte
+}
+
+// ResolveKey stores the answer of a held key, or of one whose own was too large. Copies of its
+// request then get that answer, for a whole ttl.
+func (o *Operator) ResolveKey(ctx context.Context, id string, answer KeyAnswer, actor string) (Key, error) {
+	// An editor's byte order mark would stop a client from parsing the answer.
+	answer.Body = bytes.TrimPrefix(answer.Body, []byte("\ufeff"))
+	headers, err := answer.storedHeader()
+	if err != nil {
+		return Key{}, err
+	}
+	r := newRecord(actor, "resolve-key", "")
+	return o.changeKey(ctx, id, r, func(ctx context.Context, q *store.Queries, hash event.Key, key Key) (Key, error) {
+		if key.State == KeyAnswered && !key.TooLarge {
+			return key, invalidf("the key %q has its answer already, with status %d", key.Key, key.Status)
+		}
+		r.target += fmt.Sprintf(" status=%d", answer.Status)
+		err := q.ResolveRequest(ctx, store.ResolveRequestParams{
+			Hash: hash, Status: int32(answer.Status), Headers: headers, //nolint:gosec // Checked.
+			Body: append([]byte{}, answer.Body...), Actor: r.actor,
+		})
+		if err != nil {
+			return key, err
+		}
+		row, err := q.GetRequest(ctx, hash)
+		return keyOf(row), err
+	})
+}
+
+// ReleaseKey frees a held key, so that the next copy of its request runs, and returns the record
+// as it was. An answered key is freed only with force.
+func (o *Operator) ReleaseKey(ctx context.Context, id string, force bool, actor string) (Key, error) {
+	r := newRecord(actor, "release-key", "")
+	return o.changeKey(ctx, id, r, func(ctx context.Context, q *store.Queries, hash event.Key, key Key) (Key, error) {
+		if key.State == KeyAnswered && !force {
+			return key, invalidf("the key %q was answered with status %d, and a retry would run it a second time: "+
+				"pass --force if that is what you want", key.Key, key.Status)
+		}
+		return key, q.ReleaseRequest(ctx, hash)
+	})
+}
+
+// changeKey acts on a record under its lock, so a late answer comes wholly before or after.
+func (o *Operator) changeKey(ctx context.Context, id string, r *record,
+	change func(context.Context, *store.Queries, event.Key, Key) (Key, error),
+) (key Key, err error) {
+	_, err = o.commit(ctx, r, func(ctx context.Context, q *store.Queries) (int64, error) {
+		hash, _ := parseKeyID(id)
+		if err := q.LockRequest(ctx, hash); err != nil {
+			return 0, err
+		}
+		row, err := getKey(ctx, q, id)
+		if err != nil {
+			return 0, err
+		}
+		if key = keyOf(row); key.State == KeyRunning {
+			return 0, invalidf("the request with the key %q is still running: wait until it is answered or held", key.Key)
+		}
+		r.target = fmt.Sprintf("api=%s key=%q id=%s was=%s", key.API, key.Key, key.ID, key.State)
+		key, err = change(ctx, q, hash, key)
+		return 1, err
+	})
+	return key, err
+}
+
+func (a KeyAnswer) storedHeader() ([]byte, error) {
+	switch {
+	case a.Status < http.StatusOK || a.Status > 599:
+		return nil, invalidf("the status is %d: give one from 200 to 599", a.Status)
+	case len(a.Body) > MaxKeyAnswer:
+		return nil, invalidf("the body is larger than %d MiB", MaxKeyAnswer>>20)
+	case len(a.Body) > 0 && (a.Status == http.StatusNoContent || a.Status == http.StatusNotModified):
+		return nil, invalidf("a response with status %d has no body: leave the body out, or use 200", a.Status)
+	}
+	header := http.Header{}
+	for name, values := range a.Header {
+		for _, value := range values {
+			if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+				return nil, invalidf("%q is not a valid header: write Name: value, on one line", name)
+			}
+			header.Add(name, value)
+		}
+	}
+	if header.Get("Content-Type") == "" && len(a.Body) > 0 {
+		header.Set("Content-Type", "text/plain; charset=utf-8")
+		if json.Valid(a.Body) {
+			header.Set("Content-Type", "application/json")
+		}
+	}
+	stored := idempotency.StoredHeader(header, nil)
+	if len(stored) > maxAnswerHeader {
+		return nil, invalidf("the headers are larger than %d KiB", maxAnswerHeader>>10)
+	}
+	return stored, nil
+}
