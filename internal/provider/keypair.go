@@ -15,7 +15,7 @@ import (
 )
 
 // ErrNeedsPrivateKey is the answer to signing for a source that holds only public keys.
-var ErrNeedsPrivateKey = errors.New("this provider signs with a private key, and the source holds only public ones")
+var ErrNeedsPrivateKey = errors.New("this provider signs with a private key, which the source does not hold")
 
 // keyPair is a public key and, for a test sender, its private half.
 type keyPair struct {

@@ -18,6 +18,8 @@ type preset struct {
 	secret string
 	// secretPrefix is how the sender's secrets begin. It only serves to explain a mismatch.
 	secretPrefix string
+	// settings names those of verify_token, webhook_id and topics that the preset reads.
+	settings []string
 	// schemes are the sender's ways to prove itself. One is enough.
 	schemes []scheme
 	// describe turns a source's signature setting into a scheme that replaces schemes.
@@ -58,7 +60,7 @@ func presetOf(source *config.Source) (*preset, error) {
 	if p, known := presets[strings.ToLower(source.Provider)]; known {
 		return p, nil
 	}
-	return nil, blame("provider", "unknown provider %q: choose one of %s", source.Provider, strings.Join(Names(), ", "))
+	return nil, blame("provider", "unknown provider %q: %s", source.Provider, config.Suggest(source.Provider, Names()))
 }
 
 // schemesFor gives the schemes of one source.

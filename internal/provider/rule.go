@@ -66,6 +66,30 @@ func digestOf(v *event.View, ignore event.Selectors) (string, error) {
 	return "sha256-" + hex.EncodeToString(fingerprint[:16]), nil
 }
 
+// digestAt is the ID of an item that has none, in an envelope that may change: the labels that
+// are there, for people to read, and a digest of the item.
+func digestAt(item string, labels ...string) idRule {
+	itemAt, labelsAt := mustSelect(item), mustSelect(labels...)
+	text := mustSelect(slices.Concat(labels, []string{item})...).String()
+	return idRule{text: text, guaranteed: true, find: func(v *event.View, _ event.Selectors) (string, error) {
+		if _, err := v.JSON(); err != nil {
+			return "", err
+		}
+		found := itemAt[0].Get(v)
+		if !found.Exists() {
+			return "", errNotApplicable
+		}
+		var parts []string
+		for _, label := range labelsAt {
+			if text, present := label.Text(v); present {
+				parts = append(parts, text)
+			}
+		}
+		digest, err := digestOf(event.NewView(event.Message{Body: []byte(found.Raw)}), nil)
+		return event.JoinID(append(parts, digest)...), err
+	}}
+}
+
 var errNotApplicable = errors.New("the rule is for another kind of event")
 
 // when limits a rule to the events that pass a test.

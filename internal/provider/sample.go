@@ -5,12 +5,11 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/google/uuid"
 
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/event"
@@ -42,10 +41,13 @@ func Sample(source *config.Source, id string, body []byte) (*Request, error) {
 	if _, err := strconv.ParseUint(id, 10, 63); err == nil {
 		number = id
 	}
-	id = cmp.Or(id, strings.ReplaceAll(uuid.NewString(), "-", "")[:20])
+	id = cmp.Or(id, freshID())
 	fill := strings.NewReplacer("$id", id, "$number", number, "$unix", strconv.FormatInt(now.Unix(), 10),
 		"$millis", unixMillis(now), "$time", now.Format(time.RFC3339))
 	r := &Request{Method: http.MethodPost, Header: http.Header{"Content-Type": {jsonText}}, Body: body}
+	if public, err := url.Parse(source.PublicURL); err == nil {
+		r.Query = public.RawQuery
+	}
 	for name, value := range p.sample.header {
 		r.Header.Set(name, fill.Replace(value))
 	}
@@ -63,6 +65,8 @@ func Sample(source *config.Source, id string, body []byte) (*Request, error) {
 	}
 	return r, nil
 }
+
+func freshID() string { return fmt.Sprintf("%016x", rand.Uint64()) } //nolint:gosec // It names a test event.
 
 // fillSettings puts values where the source's own id, type and split will look for them.
 func (r *Request) fillSettings(source *config.Source, id string, ownBody bool) error {

@@ -3,7 +3,6 @@ package provider
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"strconv"
@@ -34,6 +33,8 @@ type scheme struct {
 	placeholders map[string]placeholder
 	// timestamp is a selector, or inSignature and the name of an entry.
 	timestamp string
+	// timestampOptional passes a request without one. It suits only a timestamp inside the signed body.
+	timestampOptional bool
 	// stamp writes the time of signing; the default is Unix seconds.
 	stamp func(time.Time) string
 	// separator joins the timestamp's entry to the signature's; the default is a comma.
@@ -205,7 +206,7 @@ func (b *boundScheme) readTimestamp(c *claim, r *Request) *Rejection {
 			}
 		}
 	}
-	if !parseTime(c.timestamp).IsZero() {
+	if !parseTime(c.timestamp).IsZero() || c.timestamp == "" && b.timestampOptional {
 		return nil
 	}
 	return reject(MalformedSignature, "a proxy drops the timestamp, or the sender uses another scheme",
@@ -227,8 +228,6 @@ func (b *boundScheme) checkAge(timestamp string, now time.Time) *Rejection {
 		"the signature's timestamp is %s %s, and the tolerance is %s", age, direction, b.tolerance)
 }
 
-var errNoKey = errors.New("no secret of the source can sign")
-
 // sign signs with the first key that can.
 func (b *boundScheme) sign(r *Request) error {
 	var timestamp, text string
@@ -245,7 +244,7 @@ func (b *boundScheme) sign(r *Request) error {
 	}
 	var m message
 	b.layout.render(&m, signing{Request: r, source: b.source, timestamp: timestamp})
-	err := errNoKey
+	err := ErrNeedsPrivateKey
 	for _, k := range b.keys {
 		var signature []byte
 		if signature, err = k.sign(&m); err == nil {

@@ -120,6 +120,12 @@ func (p *preset) bind(source *config.Source) ([]*boundScheme, error) {
 }
 
 func (p *preset) checkSettings(source *config.Source, schemes []*boundScheme) error {
+	given := map[string]bool{"verify_token": source.VerifyToken != "", "webhook_id": source.WebhookID != "", "topics": len(source.Topics) > 0}
+	for setting, isSet := range given {
+		if isSet && !slices.Contains(p.settings, setting) {
+			return blame(setting, "provider %s has no use for this setting: remove it", source.Provider)
+		}
+	}
 	switch {
 	case len(schemes) == 0 && len(source.Secrets) > 0:
 		return blame("secrets", "an unsigned source checks no secret: remove secrets, or choose provider: token, basic or hmac")

@@ -1,0 +1,81 @@
+package provider
+
+import (
+	"context"
+	"time"
+
+	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/event"
+)
+
+// Mailgun's IDs are unique only within a day. Routes post forms, which have no ID.
+var _ = register("mailgun", preset{
+	secret: "the HTTP webhook signing key, not an API key",
+	schemes: []scheme{
+		mailgunScheme("body.signature.", "signature"),
+		mailgunScheme("body.signature.", "parent-signature"),
+		mailgunScheme("form.", "signature"),
+	},
+	refine: func(_ *config.Source, schemes []*boundScheme) (authenticator, error) {
+		return &mailgun{anyOf: schemes}, nil
+	},
+	ids:    []idRule{mailgunID, content.when(has("form.token"))},
+	kind:   field("body.event-data.event", "form.event"),
+	time:   mailgunTime,
+	ignore: mailgunIgnored,
+	sample: sample{body: `{"event-data":{"id":"$id","event":"delivered","timestamp":$unix.25,"recipient":"cook@example.com"}}`},
+})
+
+var (
+	mailgunIgnored = []string{"body.signature", "form.timestamp", "form.token"}
+	mailgunTime    = field("body.event-data.timestamp")
+	mailgunEventID = mustSelect("body.event-data.id")
+	mailgunToken   = field("body.signature.token", "form.token")
+	mailgunStamp   = field("body.signature.timestamp", "form.timestamp")
+
+	mailgunID = idRule{text: "the day of body.event-data.timestamp, body.event-data.id", find: func(v *event.View, _ event.Selectors) (string, error) {
+		id, err := mailgunEventID.ID(v)
+		return event.JoinID(parseTime(mailgunTime(v)).UTC().Format(time.DateOnly), id), err
+	}}
+)
+
+// mailgunScheme has a window well past the eight hours of retries, which may keep their timestamp.
+func mailgunScheme(at, signature string) scheme {
+	return scheme{
+		signature: at + signature, encoding: asHex, key: hmacSHA256,
+		signed: "{timestamp}{" + at + "token}", timestamp: at + "timestamp", tolerance: 24 * time.Hour,
+	}
+}
+
+// mailgun signs a token and not the event, so a token is held to the first event that it came with.
+type mailgun struct {
+	anyOf
+
+	seen firstUses
+}
+
+func (m *mailgun) verify(ctx context.Context, r *Request) *Rejection {
+	if rejection := m.anyOf.verify(ctx, r); rejection != nil {
+		return rejection
+	}
+	v := r.view()
+	id, err := mailgunID.find(v, nil)
+	if err != nil {
+		id, _ = digestOf(v, mustSelect(mailgunIgnored...))
+	}
+	return m.seen.check(mailgunStamp(v)+mailgunToken(v), id)
+}
+
+var mailgunTokenAt = mustSelect("body.signature.token", "form.token")
+
+// sign gives the request a token of its own, since one that was seen before would be refused.
+func (m *mailgun) sign(r *Request) error {
+	at, schemes := mailgunTokenAt[0], m.anyOf
+	if r.view().Form() != nil {
+		at, schemes = mailgunTokenAt[1], schemes[len(schemes)-1:]
+	}
+	if err := r.set(at, freshID()); err != nil {
+		return err
+	}
+	return schemes.sign(r)
+}

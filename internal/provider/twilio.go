@@ -1,0 +1,105 @@
+package provider
+
+import (
+	"context"
+	"crypto/sha1" //nolint:gosec // Twilio signs with HMAC-SHA1.
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/onceward/onceward/internal/config"
+)
+
+// MessageSid and CallSid repeat on every status of one message or call. Event Streams sends a
+// list of CloudEvents. A reply that is not TwiML may reach the person as a text message.
+var _ = register("twilio", preset{
+	secret: "the account's auth token, not an API key's secret",
+	schemes: []scheme{{
+		signature: "header.X-Twilio-Signature", encoding: asBase64, key: hmacWith(sha1.New, asText),
+		signed: "{url}{parameters}", placeholders: map[string]placeholder{"parameters": twilioParameters},
+	}},
+	refine: func(_ *config.Source, schemes []*boundScheme) (authenticator, error) { return twilio{schemes[0]}, nil },
+	split:  wholeBody,
+	ids: []idRule{
+		built("form.MessageSid", "form.MessageStatus"),
+		built("form.MessageSid", "form.SmsStatus"),
+		given("body.source", "body.id").when(has("body.specversion")),
+		content,
+	},
+	kind:   field("form.MessageStatus", "form.SmsStatus", "form.CallStatus", "body.EventType", "body.type"),
+	reply:  textReply("text/xml; charset=utf-8", "<Response/>"),
+	sample: sample{body: "MessageSid=SM$id&MessageStatus=delivered&From=%2B15555550142&To=%2B15555550143"},
+})
+
+const twilioBodyHash = "bodySHA256"
+
+// twilio signs a form's fields, and for any other body a URL that holds the body's hash.
+type twilio struct{ *boundScheme }
+
+func twilioParameters(s signing) string {
+	if claimedBodyHash(s.calledURL(s.source)) != "" {
+		return ""
+	}
+	var text strings.Builder
+	form := s.view().Form()
+	for _, name := range slices.Sorted(maps.Keys(form)) {
+		for _, value := range slices.Compact(slices.Sorted(slices.Values(form[name]))) {
+			text.WriteString(name + value)
+		}
+	}
+	return text.String()
+}
+
+func claimedBodyHash(called string) string {
+	_, query, _ := strings.Cut(called, "?")
+	values, _ := url.ParseQuery(query) // Pairs that do not parse are not the one sought.
+	return values.Get(twilioBodyHash)
+}
+
+func hexSHA256(body []byte) string {
+	digest := sha256.Sum256(body)
+	return hex.EncodeToString(digest[:])
+}
+
+func (t twilio) verify(ctx context.Context, r *Request) *Rejection {
+	called := r.calledURL(t.source)
+	rejection := t.boundScheme.verify(ctx, r)
+	if rejection != nil && rejection.Cause == BadSignature {
+		respelled := *r
+		respelled.url = togglePort(called)
+		rejection = t.boundScheme.verify(ctx, &respelled)
+	}
+	switch hash := claimedBodyHash(called); {
+	case rejection != nil:
+		return rejection
+	case hash != "" && !strings.EqualFold(hash, hexSHA256(r.Body)):
+		return reject(BadSignature, "a proxy changed the body", "the body does not match the %s in the URL", twilioBodyHash)
+	case hash == "" && len(r.Body) > 0 && r.view().Form() == nil:
+		return reject(BadSignature, "a proxy dropped the query", "a body that is not a form needs %s in the URL", twilioBodyHash)
+	}
+	return nil
+}
+
+// togglePort drops a URL's port, or adds the usual one: Twilio signs now one and now the other.
+func togglePort(called string) string {
+	parsed, err := url.Parse(withoutQuery(called))
+	if err != nil {
+		return called
+	}
+	host := strings.TrimSuffix(parsed.Host, ":"+parsed.Port())
+	if parsed.Port() == "" {
+		host = net.JoinHostPort(parsed.Hostname(), map[string]string{"http": "80", "https": "443"}[parsed.Scheme])
+	}
+	return strings.Replace(called, parsed.Host, host, 1)
+}
+
+func (t twilio) sign(r *Request) error {
+	if r.view().Form() == nil && claimedBodyHash(r.calledURL(t.source)) == "" {
+		r.Query = strings.TrimPrefix(r.Query+"&"+twilioBodyHash+"="+hexSHA256(r.Body), "&")
+	}
+	return t.boundScheme.sign(r)
+}
