@@ -3,7 +3,6 @@ package provider
 import (
 	"bytes"
 	"errors"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -37,8 +36,6 @@ type Identifier struct {
 	kind, time  reader
 	ignore      event.Selectors
 	credentials []string
-	// reads lists the selectors that the source's own settings name.
-	reads event.Selectors
 }
 
 // NewIdentifier lays a source's own settings over its preset's. It needs no secret.
@@ -49,6 +46,9 @@ func NewIdentifier(source *config.Source) (*Identifier, error) {
 		return nil, err
 	}
 	i := &Identifier{split: p.split, ids: p.ids, kind: p.kind, time: p.time, ignore: mustSelect(p.ignore...)}
+	if i.credentials, err = p.credentialsFor(source); err != nil {
+		return nil, err
+	}
 	if err := i.override(source); err != nil {
 		return nil, err
 	}
@@ -60,6 +60,10 @@ func NewIdentifier(source *config.Source) (*Identifier, error) {
 			return nil, err
 		}
 	}
+	return i, nil
+}
+
+func (p *preset) credentialsFor(source *config.Source) (names []string, err error) {
 	schemes, err := p.schemesFor(source)
 	if err != nil {
 		return nil, err
@@ -69,11 +73,11 @@ func NewIdentifier(source *config.Source) (*Identifier, error) {
 		if err != nil {
 			return nil, err
 		}
-		if at := bound.signatureAt; at.Part == event.Header && !slices.Contains(i.credentials, at.Path) {
-			i.credentials = append(i.credentials, at.Path)
+		if at := bound.signatureAt; at.Part == event.Header && !slices.Contains(names, at.Path) {
+			names = append(names, at.Path)
 		}
 	}
-	return i, nil
+	return names, nil
 }
 
 func (i *Identifier) override(source *config.Source) error {
@@ -95,10 +99,12 @@ func (i *Identifier) override(source *config.Source) error {
 		if err != nil {
 			return blame(setting.name, "%w", err)
 		}
-		setting.apply(selectors)
-		if setting.name != "ignore" {
-			i.reads = append(i.reads, selectors...)
+		for _, s := range selectors {
+			if s.Part == event.Header && (event.IsCredential(s.Path) || slices.Contains(i.credentials, s.Path)) {
+				return blame(setting.name, "%s is taken for a credential, and is dropped before an event is read: choose another field, or body for a digest of the content", s)
+			}
 		}
+		setting.apply(selectors)
 	}
 	return nil
 }
@@ -171,17 +177,4 @@ func (i *Identifier) IDFromHeader() bool {
 	return slices.ContainsFunc(i.ids, func(rule idRule) bool {
 		return slices.ContainsFunc(rule.reads, func(s event.Selector) bool { return s.Part == event.Header })
 	})
-}
-
-// WithoutCredentials copies a header for a message that is to be identified later. It keeps
-// a header that only looks like a credential, if the source takes its ID, type or time from it.
-func (i *Identifier) WithoutCredentials(header http.Header) http.Header {
-	kept := header.Clone()
-	event.DropCredentials(kept, i.credentials)
-	for _, s := range i.reads {
-		if values, present := header[s.Path]; present && s.Part == event.Header {
-			kept[s.Path] = values
-		}
-	}
-	return kept
 }

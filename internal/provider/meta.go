@@ -28,7 +28,9 @@ var _ = register("meta", preset{
 	settings: []string{"verify_token"},
 	schemes:  []scheme{bodyHMAC("X-Hub-Signature-256", "sha256=", asHex)},
 	split: splitEnvelope(func(document string) iter.Seq[string] {
-		return narrow(document, func(entry string) iter.Seq[string] { return narrow(entry, narrowChange, "changes", "messaging", "standby") }, "entry")
+		return narrow(document, func(entry string) iter.Seq[string] {
+			return narrow(entry, narrowChange, "changes", "messaging", "standby")
+		}, "entry")
 	}),
 	ids: []idRule{
 		built(metaMessage + ".id"),

@@ -1,0 +1,212 @@
+// Package webhook is the HTTP door: it authenticates a request, hands it to the inbox and
+// answers once the event is stored.
+package webhook
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"go.uber.org/zap"
+
+	"github.com/onceward/onceward/internal/catalog"
+	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/inbox"
+	"github.com/onceward/onceward/internal/provider"
+)
+
+// Prefix stands before a source's name in the path of its door.
+const Prefix = "/webhooks/"
+
+const (
+	// storeTimeout lets a 503 arrive within two seconds. The commit goes on after it, so the
+	// sender's retry may turn out to be a duplicate.
+	storeTimeout = 1800 * time.Millisecond
+	// bytesPerExtraSecond gives very large bodies the time that a healthy Postgres needs for them.
+	bytesPerExtraSecond = 2 << 20
+	// maxGreeting is the largest body that is read without a signature, in case it is a handshake.
+	maxGreeting = 64
+)
+
+// Options are the parts of a Door.
+type Options struct {
+	Catalog *catalog.Catalog
+	Inbox   *inbox.Inbox
+	Log     *zap.Logger
+	// JetStream is nil without NATS.
+	JetStream jetstream.JetStream
+	// Spool is nil if webhooks are refused while Postgres is down.
+	Spool *config.Spool
+}
+
+// Door is the http.Handler of everything under Prefix.
+type Door struct {
+	routes   map[string]*route
+	inbox    *inbox.Inbox
+	log      *zap.Logger
+	budget   *budget
+	refusals throttle
+}
+
+type route struct {
+	source   *catalog.Source
+	verifier *provider.Verifier
+	maxBody  int64
+}
+
+// New checks the secrets of every source that takes webhooks. [config.Config.Locate] gives its
+// errors their file and line.
+func New(options Options) (*Door, error) {
+	d := &Door{routes: map[string]*route{}, inbox: options.Inbox, log: options.Log, refusals: throttle{kinds: map[[2]string]*throttled{}}}
+	shared := int64(sharedBytes)
+	for _, name := range slices.Sorted(maps.Keys(options.Catalog.Sources)) {
+		source := options.Catalog.Sources[name]
+		if !provider.HasDoor(source.Config) {
+			continue
+		}
+		verifier, err := provider.NewVerifier(source.Config)
+		if err != nil {
+			return nil, &config.FieldError{Field: "sources." + name, Err: err}
+		}
+		d.routes[name] = &route{source: source, verifier: verifier, maxBody: int64(source.Config.MaxBody)}
+		// The largest body must fit both compressed and inflated.
+		shared = max(shared, 2*(int64(source.Config.MaxBody)+chunkSize))
+	}
+	d.budget = newBudget(shared, reservedBytes)
+	return d, nil
+}
+
+// Run does the door's background work until ctx ends.
+func (d *Door) Run(ctx context.Context) { <-ctx.Done() }
+
+// exchange is the state of one request, kept together so that it is one allocation.
+type exchange struct {
+	share
+
+	request provider.Request
+	route   *route
+	// drained is set once nothing more is to be read from the connection.
+	drained bool
+	id      [1]string
+	message [1]event.Message
+	reply   [96]byte
+}
+
+// loggedPath is the path as far as a source's name. Some senders put a secret after it.
+func (x *exchange) loggedPath() string {
+	name, _, _ := strings.Cut(strings.TrimPrefix(x.request.Path, Prefix), "/")
+	return Prefix + event.Printable(name, 64)
+}
+
+func (d *Door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	x := &exchange{
+		share:   share{writer: w},
+		request: provider.Request{Method: r.Method, Host: r.Host, Path: r.URL.Path, Query: r.URL.RawQuery, Header: r.Header, At: time.Now()},
+		route:   d.routes[strings.TrimSuffix(strings.TrimPrefix(r.URL.Path, Prefix), "/")],
+		drained: r.ContentLength == 0,
+		id:      [1]string{requestID(r.Header)},
+	}
+	defer d.budget.release(&x.share)
+	w.Header()[requestIDHeader] = x.id[:]
+
+	reply, refused := d.receive(x, r)
+	switch {
+	case reply != nil:
+		writeReply(w, reply)
+	case refused == nil:
+		refused = d.store(x)
+	}
+	if refused != nil {
+		d.refuse(x, refused)
+	}
+}
+
+// receive leaves an authentic event in x, unless it returns a handshake's reply or a refusal.
+func (d *Door) receive(x *exchange, r *http.Request) (*provider.Reply, *refusal) {
+	if x.route == nil {
+		return nil, unknownSource
+	}
+	verifier, limit := x.route.verifier, x.route.maxBody
+	gzipped, knownEncoding := contentEncoding(r.Header)
+	switch {
+	case r.Method != http.MethodPost:
+		if reply, refused := answer(verifier.Greet(&x.request)); reply != nil || refused != nil {
+			return reply, refused
+		}
+		return nil, wrongMethod
+	case r.ContentLength > limit:
+		return nil, unreadable(errTooLarge, limit)
+	case !knownEncoding:
+		return nil, unknownEncoding
+	}
+	// Verify does all that Screen does, so a body that costs next to nothing is simply read.
+	if r.ContentLength < 0 || r.ContentLength > maxGreeting {
+		if rejection := verifier.Screen(r.Context(), &x.request); rejection != nil {
+			return nil, unauthentic(rejection)
+		}
+	}
+	var err error
+	if x.request.Body, err = d.budget.read(&x.share, r.Body, r.ContentLength, limit); err != nil {
+		return nil, unreadable(err, limit)
+	}
+	x.drained = true
+	if reply, refused := answer(verifier.Greet(&x.request)); reply != nil || refused != nil {
+		return reply, refused
+	}
+	if refused := d.authenticate(r.Context(), x, gzipped); refused != nil {
+		return nil, refused
+	}
+	return answer(verifier.Handshake(r.Context(), &x.request))
+}
+
+// authenticate verifies the bytes as they came. Senders that compress do not agree on which
+// bytes they sign, so for those the inflated ones will do as well.
+func (d *Door) authenticate(ctx context.Context, x *exchange, gzipped bool) *refusal {
+	rejection := x.route.verifier.Verify(ctx, &x.request)
+	// A proxy may inflate a body and leave its label on.
+	if gzipped && bytes.HasPrefix(x.request.Body, gzipMagic) {
+		body, err := d.budget.inflate(&x.share, x.request.Body, x.route.maxBody)
+		if err != nil {
+			return unreadable(err, x.route.maxBody)
+		}
+		x.request = *x.request.WithBody(body)
+		delete(x.request.Header, "Content-Length")
+		if rejection != nil {
+			rejection = x.route.verifier.Verify(ctx, &x.request)
+		}
+	}
+	if rejection != nil {
+		return unauthentic(rejection)
+	}
+	delete(x.request.Header, "Content-Encoding")
+	delete(x.request.Header, provider.SplitHeader)
+	return nil
+}
+
+func answer(reply *provider.Reply, rejection *provider.Rejection) (*provider.Reply, *refusal) {
+	if rejection != nil {
+		return nil, unauthentic(rejection)
+	}
+	return reply, nil
+}
+
+// store acknowledges the event once it is safe. A sender that hangs up does not stop it.
+func (d *Door) store(x *exchange) *refusal {
+	x.message[0] = event.Message{Body: x.request.Body, Header: x.request.Header}
+	timeout := storeTimeout + time.Duration(len(x.request.Body)/bytesPerExtraSecond)*time.Second
+	ctx, cancel := context.WithTimeout(inbox.WithRequestID(context.Background(), x.id[0]), timeout)
+	defer cancel()
+	results, err := d.inbox.Admit(ctx, x.route.source, event.Webhook, x.message[:]...)
+	if err != nil {
+		return notStored(err)
+	}
+	own := x.route.verifier.Reply()
+	acknowledge(x.writer, own, appendReply(x.reply[:0], results, own == nil))
+	return nil
+}
