@@ -25,9 +25,9 @@ var (
 	broker   = flag.String("nats", "", "NATS URL")
 	consume  = flag.Bool("consume", false, "read the JetStream stream")
 	target   = flag.String("target", "", "URL of the http effect, or of the proxy's upstream")
-	conns    = flag.Int("conns", 24, "size of the Postgres pool")
+	conns    = flag.Int("conns", 16, "size of the Postgres pool")
 	gogc     = flag.Int("gogc", 400, "the garbage collector's target percentage")
-	plans    = flag.String("plans", "auto", "Postgres's plan_cache_mode")
+	plans    = flag.String("plans", "force_generic_plan", "Postgres's plan_cache_mode, for all but river-default")
 )
 
 // event is a delivery whose signature was good.
@@ -58,7 +58,9 @@ func serve(ctx context.Context) error {
 		return err
 	}
 	config.MaxConns = int32(*conns)
-	config.ConnConfig.RuntimeParams["plan_cache_mode"] = *plans
+	if *kind != "river-default" {
+		config.ConnConfig.RuntimeParams["plan_cache_mode"] = *plans
+	}
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return err
