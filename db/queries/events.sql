@@ -104,8 +104,13 @@ insert into onceward.keys (hash, source_id)
 select i.hash, @source::integer from (select unnest(@hashes::uuid[]) as hash) i order by 1
 on conflict (hash) do nothing;
 
+-- name: CountNewKeys :one
+select count(distinct i.hash)::bigint as count from (select unnest(@hashes::uuid[]) as hash) i
+where not exists (select from onceward.keys k where k.hash = i.hash offset 0);
+
 -- name: LastBlock :one
-select (coalesce(max(seq), 0) / 1024)::bigint as block from onceward.events;
+-- The last block that was taken. It may not be committed yet.
+select (coalesce(pg_sequence_last_value('onceward.blocks'), 0) / 1024)::bigint as block;
 
 -- name: SeqsFrom :many
 select e.seq from onceward.events e where e.seq >= @first::bigint order by e.seq limit @most;

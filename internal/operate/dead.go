@@ -47,7 +47,7 @@ type DeadGroup struct {
 	Source  string       `json:"source"`
 	Handler string       `json:"handler"`
 	Reason  event.Reason `json:"reason"`
-	// Error has # and … where the errors differ. Example is one of them, whole.
+	// Error is what the errors share, with # for values. Example is one of them, whole.
 	Error   string    `json:"error"`
 	Example string    `json:"example"`
 	Count   int64     `json:"count"`

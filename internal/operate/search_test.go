@@ -150,11 +150,11 @@ func TestDetailTellsAnEventsStory(t *testing.T) {
 func TestErrorsWithOneCauseMakeOneGroup(t *testing.T) {
 	f := newFixture(t, shop)
 	patterns := map[string]string{
-		`invalid input syntax for type bigint: "x $id" (SQLSTATE 22P02)`: `invalid input syntax for type bigint: "…" (SQLSTATE 22P02)`,
+		`invalid input syntax for type bigint: "x $id" (SQLSTATE 22P02)`: `invalid input syntax for type bigint (SQLSTATE 22P02)`,
 		`relation "ledger" does not exist (SQLSTATE 42P01)`:              `relation "ledger" does not exist (SQLSTATE 42P01)`,
-		`Key (name)=(Ada $id) already exists`:                            `Key (name)=(…) already exists`,
-		`HTTP 422: {"error":"$id"}`:                                      `HTTP 422: …`,
-		`HTTP 500: <html>$id`:                                            `HTTP 500: …`,
+		`Key (name)=(Ada $id) already exists`:                            `Key (name)=(#) already exists`,
+		`answered 422: "{"error":"$id"}"`:                                `answered 422`,
+		`HTTP 500: <html>$id`:                                            `HTTP 500`,
 		"no account cus_$id for ada@example.com\nat $id":                 `no account # for #`,
 		`dial tcp 10.0.0.1:80$id: connection refused`:                    `dial tcp #:#: connection refused`,
 	}

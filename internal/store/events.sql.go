@@ -39,6 +39,18 @@ func (q *Queries) BlankEvents(ctx context.Context, seqs []int64) error {
 	return err
 }
 
+const countNewKeys = `-- name: CountNewKeys :one
+select count(distinct i.hash)::bigint as count from (select unnest($1::uuid[]) as hash) i
+where not exists (select from onceward.keys k where k.hash = i.hash offset 0)
+`
+
+func (q *Queries) CountNewKeys(ctx context.Context, hashes []event.Key) (int64, error) {
+	row := q.db.QueryRow(ctx, countNewKeys, hashes)
+	var count int64
+	err := row.Scan(&count)
+	return count, err
+}
+
 const describeEvents = `-- name: DescribeEvents :many
 select e.seq, e.source_id, e.event_id, e.type, e.subject, e.door, e.received_at, e.released, e.erased,
     coalesce(e.held_as, '')::text as held_as, octet_length(e.body)::bigint as size,
@@ -315,9 +327,10 @@ func (q *Queries) KeepFinished(ctx context.Context, seqs []int64) ([]int64, erro
 }
 
 const lastBlock = `-- name: LastBlock :one
-select (coalesce(max(seq), 0) / 1024)::bigint as block from onceward.events
+select (coalesce(pg_sequence_last_value('onceward.blocks'), 0) / 1024)::bigint as block
 `
 
+// The last block that was taken. It may not be committed yet.
 func (q *Queries) LastBlock(ctx context.Context) (int64, error) {
 	row := q.db.QueryRow(ctx, lastBlock)
 	var block int64

@@ -36,14 +36,16 @@ create table onceward.audit (
 create function onceward.error_pattern(error text) returns text
 language plpgsql immutable as $$
 declare
-    pattern text := split_part(left(error, 400), e'\n', 1);
+    state text := coalesce(substring(right(error, 17) from ' \(SQLSTATE \w{5}\)$'), '');
+    pattern text := split_part(left(error, least(400, length(error) - length(state))), e'\n', 1);
 begin
-    pattern := regexp_replace(pattern, '( [{<]| \[[{"]|\\n|Failing row contains).*', ' …');
-    pattern := regexp_replace(pattern, '(: |value )"[^"]*"?', '\1"…"', 'g');
-    pattern := regexp_replace(pattern, '=\([^)]*\)?', '=(…)', 'g');
-    pattern := regexp_replace(pattern, '(SQLSTATE|HTTP|answered|status) ([0-9][0-9A-Z]{4}|[A-Z][0-9A-Z]{4}|[1-5][0-9][0-9])\M', e'\\1\x01\\2', 'g');
+    pattern := regexp_replace(pattern, '(: "|: \[[{"]| [{<]|\\n).*', '');
+    pattern := regexp_replace(pattern, 'value "[^"]*"?', 'value #', 'g');
+    pattern := regexp_replace(pattern, '=\([^)]*\)?', '=(#)', 'g');
+    -- A control character marks the statuses, to keep them from the next step.
+    pattern := regexp_replace(pattern, '(HTTP |answered |status |retry_on: \[)([1-5][0-9][0-9])\M', e'\\1\x01\\2', 'g');
     pattern := regexp_replace(pattern, e'(^|[^[:alnum:]_.@+\x01-])[[:alnum:]_.+-]*[0-9@][[:alnum:]_.@+-]*', '\1#', 'g');
-    return left(replace(pattern, e'\x01', ' '), 160);
+    return rtrim(left(replace(pattern, e'\x01', ''), 240), ':') || state;
 end $$;
 
 create function onceward.describe_dead_letter() returns trigger

@@ -1,0 +1,118 @@
+package retention
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/onceward/onceward/internal/store"
+)
+
+const (
+	pruneBatch = 2000
+
+	day = 24 * time.Hour
+	// How long the records that no setting covers stay.
+	keepMinutes = 2 * day
+	keepHours   = 400 * day
+	keepAudit   = 400 * day
+)
+
+// Pruner deletes in small transactions. It is for one goroutine.
+type Pruner struct {
+	Options
+
+	// sources has the configured sources, and then the retired ones.
+	sources    map[int32]*source
+	remembered bool
+	sweptTo    int64
+}
+
+type source struct {
+	events, keys sweep
+}
+
+// NewPruner returns a pruner whose first pass looks at everything.
+func NewPruner(options Options) *Pruner {
+	if options.Log == nil {
+		options.Log = zap.NewNop()
+	}
+	return &Pruner{Options: options}
+}
+
+// Prune makes one pass over every table. A source that fails does not hold up the others.
+func (p *Pruner) Prune(ctx context.Context) error {
+	var now time.Time
+	err := batch(ctx, p.DB, func(ctx context.Context, q *store.Queries) (err error) {
+		if now, err = q.DatabaseTime(ctx); err != nil {
+			return err
+		}
+		return p.loadSettings(ctx, q)
+	})
+	if err != nil {
+		return err
+	}
+	p.remembered = true
+	for id, s := range p.sources {
+		// Events first and by the same clock, since a key stays while its event does.
+		events, eventsErr := s.events.run(ctx, p.DB, now, pruneEvents(id))
+		keys, keysErr := s.keys.run(ctx, p.DB, now, pruneKeys(id))
+		if err = errors.Join(err, eventsErr, keysErr); events+keys > 0 {
+			p.Log.Debug("pruned", zap.Int32("source_id", id), zap.Int64("events", events), zap.Int64("keys", keys))
+		}
+	}
+	return errors.Join(err, batch(ctx, p.DB, func(ctx context.Context, q *store.Queries) error { return p.pruneRecords(ctx, q, now) }))
+}
+
+// loadSettings leaves alone a source that is neither configured here nor retired: during a
+// deploy it belongs to newer replicas.
+func (p *Pruner) loadSettings(ctx context.Context, q *store.Queries) error {
+	retired, err := q.RetiredRetention(ctx)
+	if err != nil {
+		return err
+	}
+	current := map[int32]*source{}
+	keep := func(id int32, keys, payloads time.Duration) {
+		if current[id] = p.sources[id]; current[id] == nil {
+			current[id] = &source{}
+		}
+		current[id].keys.keep, current[id].events.keep = keys, payloads
+	}
+	for _, row := range retired {
+		keep(row.SourceID, time.Duration(row.KeysMs)*time.Millisecond, time.Duration(row.PayloadsMs)*time.Millisecond)
+	}
+	var own store.RememberRetentionParams
+	for _, s := range p.Catalog.Sources {
+		keys, payloads := time.Duration(s.Config.Retention.Keys), time.Duration(s.Config.Retention.Payloads)
+		keep(s.ID, keys, payloads)
+		own.SourceIds = append(own.SourceIds, s.ID)
+		own.KeysMs, own.PayloadsMs = append(own.KeysMs, keys.Milliseconds()), append(own.PayloadsMs, payloads.Milliseconds())
+	}
+	if p.sources = current; p.remembered {
+		return nil
+	}
+	return q.RememberRetention(ctx, own)
+}
+
+func (p *Pruner) pruneRecords(ctx context.Context, q *store.Queries, now time.Time) (err error) {
+	for seconds, keep := range map[int32]time.Duration{60: keepMinutes, 3600: keepHours} {
+		if _, err := q.PrunePeriods(ctx, store.PrunePeriodsParams{Seconds: seconds, Cutoff: now.Add(-keep), Most: pruneBatch}); err != nil {
+			return err
+		}
+	}
+	if _, err := q.PruneAudit(ctx, now.Add(-keepAudit), pruneBatch); err != nil {
+		return err
+	}
+	p.sweptTo, err = q.SweepHistory(ctx, p.sweptTo, pruneBatch)
+	return err
+}
+
+func (p *Pruner) pace() time.Duration {
+	pace := longestPace
+	for _, s := range p.Catalog.Sources {
+		pace = min(pace, time.Duration(s.Config.Retention.Payloads)/10)
+	}
+	return max(pace, shortestPace)
+}
