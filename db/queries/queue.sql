@@ -20,5 +20,5 @@ from onceward.stored_events(@seqs::bigint[]) e
 join onceward.sources s on s.id = e.source_id;
 
 
--- name: SetLocalRole :exec
-select set_config('role', @role::text, true);
+-- name: SetRole :exec
+select set_config('role', @role::text, false);

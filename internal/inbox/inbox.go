@@ -86,7 +86,6 @@ func (in *Inbox) Admit(ctx context.Context, source *catalog.Source, door event.D
 	items := make([]*item, 0, len(messages))
 	for _, message := range messages {
 		first := len(items)
-		event.DropCredentials(message.Header, source.Identifier.Credentials())
 		span := in.Telemetry.StartAdmission(message.Header, source.Name, door)
 		items = appendItems(items, source, door, message)
 		if len(items) == first {

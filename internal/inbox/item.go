@@ -55,6 +55,7 @@ type item struct {
 
 func appendItems(items []*item, source *catalog.Source, door event.Door, message event.Message) []*item {
 	for _, found := range source.Identifier.Identify(message) {
+		event.DropCredentials(found.View.Header, source.Identifier.Credentials())
 		items = append(items, newItem(source, door, found, message))
 	}
 	return items

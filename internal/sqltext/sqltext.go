@@ -12,10 +12,26 @@ import (
 // Statement is one statement, with $n in place of each @name.
 type Statement struct {
 	SQL string
+	// Written is the statement as the user wrote it.
+	Written string
+	// Positional is set when the user wrote a $n.
+	Positional bool
 	// Names has the name of each $n, in order.
 	Names []string
 	// Words are its keywords and identifiers in lower case, without strings and comments.
 	Words []string
+
+	// ends has the place in SQL just past each $n.
+	ends []int
+}
+
+// Cast gives a type to the parameter of Names[i].
+func (s *Statement) Cast(i int, typeName string) {
+	cast := "::" + typeName
+	s.SQL = s.SQL[:s.ends[i]] + cast + s.SQL[s.ends[i]:]
+	for later := i; later < len(s.ends); later++ {
+		s.ends[later] += len(cast)
+	}
 }
 
 var dollarQuote = regexp.MustCompile(`^\$([\pL_][\pL\pN_]*)?\$`)
@@ -24,37 +40,40 @@ var dollarQuote = regexp.MustCompile(`^\$([\pL_][\pL\pN_]*)?\$`)
 // that Postgres infers each one's type from where it stands.
 func Split(text string) []Statement {
 	var statements []Statement
-	var current Statement
-	var sql strings.Builder
-	for text += "\n;"; text != ""; {
-		token := text[:tokenLength(text)]
-		text = text[len(token):]
-		switch {
-		case token[0] == '@' && len(token) > 1 && isLetter(token[1]):
-			current.Names = append(current.Names, token[1:])
-			token = "$" + strconv.Itoa(len(current.Names))
-		case isLetter(token[0]) && !strings.HasSuffix(token, "'"), token[0] == '"':
-			current.Words = append(current.Words, strings.ToLower(strings.Trim(token, `"`)))
-		}
-		// An open quote swallows the last semicolon. The statement is kept, for Postgres to refuse.
-		if token != ";" {
-			sql.WriteString(token)
-		}
-		if token == ";" || text == "" {
-			if current.SQL = strings.TrimSpace(sql.String()); len(current.Words) > 0 {
-				statements = append(statements, current)
-			}
-			current = Statement{}
-			sql.Reset()
+	for text != "" {
+		var next Statement
+		if next, text = first(text); len(next.Words) > 0 {
+			statements = append(statements, next)
 		}
 	}
 	return statements
 }
 
+func first(text string) (s Statement, rest string) {
+	var sql strings.Builder
+	for rest = text; rest != "" && rest[0] != ';'; {
+		token := rest[:tokenLength(rest)]
+		rest = rest[len(token):]
+		switch {
+		case token[0] == '@' && len(token) > 1 && isLetter(token[1]):
+			s.Names = append(s.Names, token[1:])
+			token = "$" + strconv.Itoa(len(s.Names))
+			s.ends = append(s.ends, sql.Len()+len(token))
+		case token == "$":
+			s.Positional = true
+		case isLetter(token[0]) && !strings.HasSuffix(token, "'"), token[0] == '"':
+			s.Words = append(s.Words, strings.ToLower(strings.Trim(token, `"`)))
+		}
+		sql.WriteString(token)
+	}
+	s.SQL, s.Written = sql.String(), text[:len(text)-len(rest)]
+	return s, strings.TrimPrefix(rest, ";")
+}
+
 // EndsTransaction reports whether any statement of a text would commit or roll back.
 func EndsTransaction(text string) bool {
-	first := strings.TrimLeft(text, " \t\r\n")
-	if len(first) > 6 && !strings.Contains(first, ";") && slices.Contains(plainVerbs, strings.ToLower(first[:6])) {
+	text = strings.TrimLeft(text, " \t\r\n")
+	if len(text) > 6 && !strings.Contains(text, ";") && slices.Contains(plainVerbs, strings.ToLower(text[:6])) {
 		return false
 	}
 	return slices.ContainsFunc(Split(text), Statement.endsTransaction)
@@ -92,7 +111,7 @@ func tokenLength(text string) int {
 	case c == '$' && dollarQuote.MatchString(text):
 		tag := dollarQuote.FindString(text)
 		return through(text, len(tag), tag)
-	case strings.HasPrefix(text, "@@"), strings.HasPrefix(text, "<@") && !followsComparison(text):
+	case strings.HasPrefix(text, "@@"):
 		return 2
 	case isLetter(c), c == '@' && len(text) > 1 && isLetter(text[1]):
 		n := 1
@@ -103,9 +122,6 @@ func tokenLength(text string) int {
 	}
 	return 1
 }
-
-// followsComparison tells "a<@limit", a comparison with a parameter, from the operator "<@".
-func followsComparison(text string) bool { return len(text) > 2 && isLetter(text[2]) }
 
 func isLetter(c byte) bool { return c == '_' || c >= 0x80 || (c|0x20 >= 'a' && c|0x20 <= 'z') }
 

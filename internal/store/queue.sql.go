@@ -137,12 +137,12 @@ func (q *Queries) ReviveDead(ctx context.Context, arg ReviveDeadParams) (int32, 
 	return revived, err
 }
 
-const setLocalRole = `-- name: SetLocalRole :exec
-select set_config('role', $1::text, true)
+const setRole = `-- name: SetRole :exec
+select set_config('role', $1::text, false)
 `
 
-func (q *Queries) SetLocalRole(ctx context.Context, role string) error {
-	_, err := q.db.Exec(ctx, setLocalRole, role)
+func (q *Queries) SetRole(ctx context.Context, role string) error {
+	_, err := q.db.Exec(ctx, setRole, role)
 	return err
 }
 

@@ -14,6 +14,7 @@ import (
 type Session struct {
 	Pipeline
 
+	db   *DB
 	conn *pgxpool.Conn
 	role string
 }
@@ -25,7 +26,7 @@ func (db *DB) Session(ctx context.Context, limits Limits) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{Pipeline: newPipeline(conn), conn: conn}
+	s := &Session{Pipeline: newPipeline(conn), db: db, conn: conn}
 	s.begin(db.Work(limits)).QueryRow(func(row pgx.Row) error { return row.Scan(&s.role) })
 	return s, nil
 }
@@ -36,9 +37,15 @@ func (s *Session) Conn() *pgx.Conn { return s.conn.Conn() }
 // InTransaction reports whether the transaction is still open, failed or not.
 func (s *Session) InTransaction() bool { return s.Conn().PgConn().TxStatus() != 'I' }
 
+// Limit queues new limits for the statements that follow.
+func (s *Session) Limit(limits Limits) {
+	work := s.db.Work(limits)
+	s.Queue(beginWork, work.Replica, work.LockMs, work.StatementMs)
+}
+
 // ResumeRole queues a return to the role that the transaction began with, which users'
 // statements may have changed.
-func (s *Session) ResumeRole(ctx context.Context) { _ = s.SetLocalRole(ctx, s.role) }
+func (s *Session) ResumeRole(ctx context.Context) { _ = s.SetRole(ctx, s.role) }
 
 // Commit sends what is queued and commits.
 func (s *Session) Commit(ctx context.Context) error {

@@ -100,6 +100,7 @@ create table onceward.deliveries (
     waits_for   integer,                        -- the handler named by "after"
     lease       bigint,                         -- the last attempt's token
     lease_until timestamptz,
+    doubt_since timestamptz,                    -- the first attempt that may have had its effect
     lane_place  bigint,
     order_key   text collate "C",
     primary key (event_seq, handler_id),

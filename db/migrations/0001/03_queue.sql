@@ -135,7 +135,7 @@ begin
     with woken as (
         update onceward.deliveries d
         set dead = false, due_at = clock_timestamp(), queued_at = now(), attempts = 0,
-            replays = d.replays + 1, background = true
+            replays = d.replays + 1, background = true, doubt_since = null
         where d.ctid = any(dead_rows)
         returning d.event_seq, d.handler_id
     ), removed as (

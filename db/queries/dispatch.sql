@@ -1,0 +1,70 @@
+-- name: Claim :many
+select seq::bigint, was_due::timestamptz, spent::integer, replayed::integer, bytes::integer, undecided::boolean,
+    coalesce(lane, '')::text as order_key,
+    (case when doubted is null then 0 else greatest(1, extract(epoch from now() - doubted) * 1000) end)::bigint as doubt_ms,
+    now()::timestamptz as claimed_at
+from onceward.claim(@handler_id::integer, @background::boolean, @from_at::timestamptz, @only_seqs::bigint[],
+    @want::integer, @max_bytes::integer, @token::bigint, @lease_ms::integer, @repeatable::boolean);
+
+-- name: Settle :exec
+select onceward.settle(@handler_id::integer, @seqs::bigint[], @tokens::bigint[], @spent::integer[],
+    @outcomes::text[], @details::text[], @waits_ms::integer[], @doubts::boolean[]);
+
+-- name: SettleAndCount :one
+select onceward.settle(@handler_id::integer, @seqs::bigint[], @tokens::bigint[], @spent::integer[],
+    @outcomes::text[], @details::text[], @waits_ms::integer[], @doubts::boolean[])::integer as applied;
+
+-- name: OldestDue :many
+select handler::integer, in_background::boolean, since::timestamptz from onceward.oldest_due(@handler_ids::integer[]);
+
+-- name: HandlersWithExpiredLeases :many
+select distinct d.handler_id from onceward.expired_leases(@handler_ids::integer[]) d;
+
+-- name: LockLeases :many
+select l.event_seq, l.lease, l.attempts, l.lease_safe,
+    (l.doubt_since < l.lease_until - (@lease_ms::integer) * interval '1 millisecond')::boolean as doubted_before
+from onceward.lock_leases(@handler_id::integer, @token::bigint) l;
+
+-- name: TakeTurn :exec
+select pg_advisory_xact_lock(1869505382, @handler_id::integer);
+
+-- name: TakeRate :one
+-- Unused time is kept for one interval and 50 ms, which bounds a burst.
+with bucket as (
+    select id, clock_timestamp() as moment, make_interval(secs => @interval_seconds::float8) as step, rate_used_to
+    from onceward.handlers where handlers.id = @handler_id for no key update
+), open as (
+    select *, greatest(rate_used_to, moment - step - interval '50 milliseconds') as used_to from bucket
+), granted as (
+    select *, greatest(0, least(@want::integer, floor(extract(epoch from moment - used_to) / @interval_seconds::float8))) as tokens
+    from open
+)
+update onceward.handlers h set rate_used_to = g.used_to + g.tokens * g.step
+from granted g where h.id = g.id
+returning g.tokens::integer as tokens, extract(epoch from h.rate_used_to + g.step - g.moment)::float8 as wait_seconds;
+
+-- name: ResetSession :exec
+select onceward.reset_session();
+
+-- name: ReachesSessionState :one
+-- Follows names from a handler's statements through users' functions and triggers.
+with recursive edges as materialized (
+    select p.proname::text as name, lower(p.prosrc) as source
+    from pg_catalog.pg_proc p
+    join pg_catalog.pg_namespace n on n.oid = p.pronamespace
+    where n.nspname not in ('pg_catalog', 'information_schema', 'onceward') and p.probin is null
+    union all
+    select c.relname::text, lower(p.proname)
+    from pg_catalog.pg_trigger t
+    join pg_catalog.pg_class c on c.oid = t.tgrelid
+    join pg_catalog.pg_proc p on p.oid = t.tgfoid
+    where not t.tgisinternal
+), reached (source) as (
+    select array_to_string(@words::text[], ' ') collate "C"
+    union
+    select e.source collate "C" from reached r
+    join edges e on lower(e.name) = any(regexp_split_to_array(r.source, '[^[:alnum:]_$]+'))
+)
+select coalesce(bool_or(
+    source ~ '\mset_config\M|(^|;|''|\mbegin|\mthen|\melse|\mloop)\s*set\s|\mcreate\s+(local\s+)?temp'), false)::boolean as reaches
+from reached;

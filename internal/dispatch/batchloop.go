@@ -1,0 +1,137 @@
+package dispatch
+
+import (
+	"context"
+	"time"
+
+	"github.com/onceward/onceward/internal/store"
+)
+
+const (
+	firstBatchSize = 16
+	maxBatchSize   = 512
+	maxBatchBytes  = maxClaimedBytes / 4
+	// batchTarget is how long a batch should take. Slow statements get small batches, and more at once.
+	batchTarget = 100 * time.Millisecond
+	// fullBatches is how many run at once while they are as large as they get.
+	fullBatches = 3
+	// patience is how long fresh work waits for the running batch, so as to join the next one.
+	patience = 25 * time.Millisecond
+	// turnTime is how long batches take turns after two of them wanted the same rows.
+	turnTime = 10 * time.Second
+)
+
+// batchLoop runs a sql handler. Each batch is one transaction that takes its deliveries off
+// the queue and runs their statements.
+type batchLoop struct {
+	*runner
+
+	ended        chan *batch
+	running      int
+	runningBytes int
+	size         int
+	// parts are the pieces of failed batches, which go before new work.
+	parts       []store.ClaimParams
+	lastStart   time.Time
+	lastWasFull bool
+	turnsUntil  time.Time
+}
+
+func newBatchLoop(r *runner) *batchLoop {
+	l := &batchLoop{runner: r, ended: make(chan *batch, r.slots), size: firstBatchSize}
+	if r.changesSession {
+		l.size = 1
+	}
+	return l
+}
+
+func (l *batchLoop) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		for len(l.ended) > 0 {
+			l.learn(<-l.ended)
+		}
+		var timer <-chan time.Time
+		if wait, wanted := l.nextStart(); wanted && wait <= 0 {
+			l.start()
+			continue
+		} else if wanted {
+			timer = time.After(wait)
+		}
+		select {
+		case b := <-l.ended:
+			l.learn(b)
+		case <-l.queue.signal:
+		case <-timer:
+		case <-ctx.Done():
+		}
+	}
+	for l.running > 0 {
+		l.learn(<-l.ended)
+	}
+}
+
+// nextStart says whether another batch is wanted, and how soon.
+func (l *batchLoop) nextStart() (time.Duration, bool) {
+	if l.running >= l.slots || l.runningBytes >= maxClaimedBytes || (len(l.parts) == 0 && !l.queue.pending()) {
+		return 0, false
+	}
+	var spacing time.Duration
+	switch {
+	case l.running == 0 || len(l.parts) > 0:
+	case l.takingTurns() && l.running > 1:
+		spacing = time.Second
+	case !l.lastWasFull:
+		spacing = patience
+	case l.size == maxBatchSize && l.running >= fullBatches:
+		spacing = 4 * batchTarget
+	}
+	return max(time.Until(l.idleUntil), time.Until(l.lastStart.Add(spacing))), true
+}
+
+func (l *batchLoop) takingTurns() bool { return l.size > 1 && time.Now().Before(l.turnsUntil) }
+
+// start claims here, one claim at a time, and leaves the statements to a goroutine.
+func (l *batchLoop) start() {
+	ask := store.ClaimParams{MaxBytes: maxBatchBytes}
+	if len(l.parts) > 0 {
+		ask, l.parts = l.parts[0], l.parts[1:]
+	} else if ask.Want = int32(l.allowance(l.size)); ask.Want == 0 { //nolint:gosec // At most maxBatchSize.
+		return
+	}
+	b, err := l.beginBatch(ask)
+	if err != nil {
+		l.backOff(err)
+	}
+	if b == nil {
+		return
+	}
+	b.takesTurn = l.takingTurns()
+	l.running, l.runningBytes = l.running+1, l.runningBytes+b.bytes
+	l.lastStart, l.lastWasFull = time.Now(), len(b.deliveries) >= l.size || b.bytes >= maxBatchBytes
+	go func() {
+		b.run()
+		l.ended <- b
+	}()
+}
+
+// learn fits the size of batches to how the last one went.
+func (l *batchLoop) learn(b *batch) {
+	l.running, l.runningBytes = l.running-1, l.runningBytes-b.bytes
+	l.parts = append(l.parts, b.parts...)
+	if b.contended {
+		l.turnsUntil = time.Now().Add(turnTime)
+	}
+	count := len(b.deliveries)
+	slow := b.took > batchTarget && b.took/time.Duration(count) > time.Millisecond
+	switch {
+	case l.changesSession:
+	case len(b.parts) > 0:
+		l.size = max(1, min(l.size, count)/2)
+	case slow:
+		l.size = max(1, min(l.size, int(time.Duration(count)*batchTarget/b.took)))
+	case b.bytes >= maxBatchBytes:
+		l.size = count
+	case count >= l.size && b.committed:
+		l.size = min(2*l.size, maxBatchSize)
+	}
+}

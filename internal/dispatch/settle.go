@@ -1,0 +1,151 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/handler"
+	"github.com/onceward/onceward/internal/store"
+)
+
+const (
+	maxDetailBytes = 2000
+	// maxAskedWait bounds a target's Retry-After.
+	maxAskedWait = 24 * time.Hour
+	// contentionWait is the most that a transaction waits after losing a deadlock.
+	contentionWait = 50 * time.Millisecond
+)
+
+// result is an attempt that has ended.
+type result struct {
+	*delivery
+	handler.Verdict
+
+	latency time.Duration
+	// recorded is set when the attempt's own transaction settled it.
+	recorded bool
+	// exhausted is set when only the lack of attempts made it a dead letter.
+	exhausted bool
+}
+
+func (res *result) ends() bool { return res.Outcome == handler.Done || res.Outcome == handler.Skipped }
+
+func (res *result) failure() error {
+	if res.ends() {
+		return nil
+	}
+	return errors.New(event.Printable(res.Detail, maxDetailBytes))
+}
+
+func postponed(why string, wait time.Duration) handler.Verdict {
+	return handler.Verdict{Outcome: handler.Postponed, Detail: why, Wait: wait}
+}
+
+// blameless spares the attempt of a transaction that failed through no fault of its event.
+func (r *runner) blameless(ctx context.Context, session *store.Session, err error) (handler.Verdict, bool) {
+	const serializationFailure, deadlock = "40001", "40P01"
+	state := store.SQLState(err)
+	switch {
+	case err == nil:
+		return handler.Verdict{}, false
+	case state == serializationFailure || state == deadlock:
+		return postponed(handler.DescribeSQLError(err), rand.N(contentionWait)), true //nolint:gosec // Jitter needs no secrecy.
+	case r.attempts.Err() != nil:
+		return postponed("the replica was stopping", 0), true
+	case ctx.Err() == nil && !errors.Is(err, context.DeadlineExceeded) &&
+		(session.Conn().IsClosed() || (state != "" && store.IsOutage(err))):
+		return postponed("the database failed: "+handler.DescribeSQLError(err), time.Second), true
+	}
+	return handler.Verdict{}, false
+}
+
+// decide applies the retry schedule to a verdict. Every failure of every kind of handler passes here.
+func (r *runner) decide(res *result) {
+	res.Detail = event.Printable(res.Detail, maxDetailBytes)
+	res.Wait = min(max(res.Wait, 0), maxAskedWait)
+	inDoubt := r.caller != nil && (res.MayHaveActed || res.DoubtMs > 0)
+	if res.Outcome == handler.Retry {
+		schedule := r.handler.Config.Retry
+		if res.exhausted = int(res.Spent)+1 >= schedule.Attempts; res.exhausted {
+			res.Outcome = handler.Failed
+		} else if !res.Exact {
+			res.Wait = max(res.Wait, backoff(schedule, int(res.Spent)))
+		}
+	}
+	// A bulk replay takes what failed, so nothing that may have happened may be called that.
+	if res.Outcome == handler.Failed && inDoubt && !r.handler.Config.Idempotent {
+		res.Outcome, res.exhausted = handler.InDoubt, false
+	}
+	res.MayHaveActed = inDoubt || res.Outcome == handler.InDoubt
+}
+
+// backoff doubles with each attempt, less up to a fifth so that failures drift apart.
+func backoff(schedule config.Retry, spent int) time.Duration {
+	full := min(float64(schedule.First)*math.Pow(2, float64(spent)), float64(schedule.Max))
+	return time.Duration(full * (1 - rand.Float64()/5)) //nolint:gosec // Jitter needs no secrecy.
+}
+
+func (r *runner) settlement(results ...*result) store.SettleParams {
+	rows := store.SettleParams{HandlerID: r.handler.ID}
+	for _, res := range results {
+		rows.Seqs = append(rows.Seqs, res.Seq)
+		rows.Tokens = append(rows.Tokens, res.token)
+		rows.Spent = append(rows.Spent, res.Spent)
+		rows.Outcomes = append(rows.Outcomes, string(res.Outcome))
+		rows.Details = append(rows.Details, res.Detail)
+		rows.WaitsMs = append(rows.WaitsMs, store.Millis(res.Wait))
+		rows.Doubts = append(rows.Doubts, res.MayHaveActed)
+	}
+	return rows
+}
+
+// settle queues the record of decided results.
+func (r *runner) settle(ctx context.Context, p store.Pipeline, results []*result) {
+	_ = p.Settle(ctx, r.settlement(results...)) // Only queued: its error is the pipeline's.
+	var ended []*delivery
+	for _, res := range results {
+		if res.ends() {
+			ended = append(ended, res.delivery)
+		}
+	}
+	if len(ended) > 0 {
+		r.unblock(ctx, p, ended...)
+	}
+}
+
+// announce follows a result's commit: it wakes whatever is next, and logs.
+func (r *runner) announce(res *result) {
+	level := zap.WarnLevel
+	switch res.Outcome {
+	case handler.Done, handler.Skipped:
+		level = zap.InfoLevel
+		r.wakeSuccessors(res.delivery)
+	case handler.Failed, handler.InDoubt:
+		level = zap.ErrorLevel
+	case handler.Retry, handler.Postponed:
+		if res.Wait < pollInterval && !res.ClaimedAt.IsZero() {
+			c, since := res.class, res.ClaimedAt
+			time.AfterFunc(res.Wait+time.Millisecond, func() { r.queue.wake(c, since) })
+		}
+	}
+	r.Telemetry.Attempted(r.handler.Name, string(res.Outcome), res.latency)
+	line := r.log.Check(level, "attempt")
+	if line == nil {
+		return
+	}
+	which, why := zap.Int64("event_seq", res.Seq), zap.Skip()
+	if res.event != nil {
+		which = zap.String("event_id", res.event.ID)
+	}
+	if level != zap.InfoLevel {
+		why = zap.String("error", res.Detail)
+	}
+	line.Write(which, zap.Int32("attempt", res.Spent+1), zap.String("outcome", string(res.Outcome)), why, zap.Duration("latency", res.latency))
+}

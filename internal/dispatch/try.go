@@ -1,0 +1,76 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/onceward/onceward/internal/handler"
+	"github.com/onceward/onceward/internal/store"
+)
+
+// try makes one attempt under a lease. It starts only if its whole timeout fits before the deadline.
+func (r *runner) try(d *delivery, deadline time.Time) *result {
+	res := &result{delivery: d}
+	attempt, started := r.attempt(d), time.Now()
+	end := started.Add(r.timeout())
+	ctx, cancel := context.WithDeadline(r.attempts, end)
+	defer cancel()
+	ctx, span := r.Telemetry.StartAttempt(ctx, d.event, r.handler.Name, attempt.Number)
+	verdict, decided := r.undecided(d)
+	switch {
+	case decided:
+		res.Verdict = verdict
+	case ctx.Err() != nil || end.After(deadline):
+		res.Verdict = postponed("the attempt could not start in time", 0)
+	case r.caller == nil:
+		r.tryInTx(ctx, attempt, res)
+	case attempt.Doubt > 0 && !r.caller.Repeatable():
+		res.Verdict = handler.Verdict{Outcome: handler.InDoubt, Detail: "an earlier attempt may have had its effect, and the handler is no longer idempotent"}
+	default:
+		res.Verdict = r.caller.Call(ctx, attempt)
+	}
+	res.latency = time.Since(started)
+	span.End(string(res.Outcome), res.failure())
+	return res
+}
+
+// tryInTx runs a Go handler in a transaction that has already recorded it as done, so even
+// a commit that slips past the guard takes the record with it.
+func (r *runner) tryInTx(ctx context.Context, attempt handler.Attempt, res *result) {
+	session, err := r.DB.Session(ctx, store.Limits{Statement: r.timeout()})
+	if err != nil {
+		res.Verdict = postponed("no database connection: "+err.Error(), time.Second)
+		return
+	}
+	defer session.Release()
+	res.Outcome = handler.Done
+	applied, err := session.SettleAndCount(ctx, store.SettleAndCountParams(r.settlement(res)))
+	if err != nil || applied == 0 {
+		res.Verdict = postponed("the lease was lost before the handler ran", time.Second)
+		return
+	}
+
+	tx, revoke := session.Tx()
+	err = handler.Protect(func() error { return r.inTx(ctx, tx, attempt) })
+	revoke()
+	if !session.InTransaction() && !session.Conn().IsClosed() {
+		// If that was a commit, this settles nothing; but what waited for the delivery must go on.
+		r.unblock(ctx, session.Pipeline, res.delivery)
+		_ = session.Flush(ctx)
+		res.Verdict = handler.Verdict{Outcome: handler.InDoubt, Detail: "the handler ended its transaction through Conn: " + store.ErrTransactionControl.Error()}
+		return
+	}
+	if err == nil {
+		const inFailedTransaction = "25P02"
+		session.ResumeRole(ctx)
+		r.unblock(ctx, session.Pipeline, res.delivery)
+		if err = session.Commit(ctx); store.SQLState(err) == inFailedTransaction {
+			err = errors.New("the handler returned nil, but one of its statements had failed: return that error")
+		}
+	}
+	res.Verdict, res.recorded = handler.VerdictOf(err), err == nil
+	if blameless, ok := r.blameless(ctx, session, err); ok {
+		res.Verdict = blameless
+	}
+}

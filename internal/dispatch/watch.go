@@ -1,0 +1,107 @@
+package dispatch
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/onceward/onceward/internal/handler"
+	"github.com/onceward/onceward/internal/store"
+)
+
+const (
+	pollInterval    = 250 * time.Millisecond
+	maxPollInterval = 5 * time.Second
+	sweepInterval   = time.Second
+	// sweepDelay lets replicas record their results after an outage, before their leases are judged.
+	sweepDelay = 2 * time.Second
+)
+
+// watch finds the work that no hint announced: retries, replays, and what other replicas left.
+func (d *Dispatcher) watch(ctx context.Context) {
+	ids, runners := d.HandlerIDs(), map[int32]*runner{}
+	for h, r := range d.runners {
+		runners[h.ID] = r
+	}
+	nextSweep := time.Now().Add(sweepDelay)
+	var lastTook time.Duration
+	for {
+		started := time.Now()
+		err := d.poll(ctx, ids, runners)
+		// Under an old snapshot each poll rereads every finished row, so polls get a twentieth of the time.
+		took := time.Since(started)
+		pause := min(max(pollInterval, 20*min(took, lastTook)), maxPollInterval)
+		lastTook = took
+		if err != nil {
+			pause, lastTook, nextSweep = time.Second, 0, time.Now().Add(time.Second+sweepDelay)
+		} else if started.After(nextSweep) {
+			d.recent.expire()
+			if err := d.sweep(ctx, ids, runners); err != nil && ctx.Err() == nil {
+				d.Log.Warn("cannot end expired leases; trying again", zap.Error(err))
+			}
+			nextSweep = time.Now().Add(sweepInterval)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (d *Dispatcher) poll(ctx context.Context, ids []int32, runners map[int32]*runner) error {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	due, err := d.DB.OldestDue(ctx, ids)
+	for _, row := range due {
+		runners[row.Handler].queue.wake(classOf(row.InBackground), row.Since)
+	}
+	return err
+}
+
+func (d *Dispatcher) sweep(ctx context.Context, ids []int32, runners map[int32]*runner) error {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	expired, err := d.DB.HandlersWithExpiredLeases(ctx, ids)
+	for _, id := range expired {
+		if err == nil {
+			err = runners[id].endLeases(ctx, 0)
+		}
+	}
+	return err
+}
+
+// endLeases settles the leases with a token under which nothing ran or, given 0, those that ran out.
+func (r *runner) endLeases(ctx context.Context, unusedToken int64) error {
+	var results []*result
+	err := r.DB.Tx(ctx, store.Limits{Lock: time.Second, Statement: queryTimeout}, func(q *store.Queries) error {
+		leases, err := q.LockLeases(ctx, store.LockLeasesParams{HandlerID: r.handler.ID, Token: unusedToken, LeaseMs: store.Millis(r.leaseTime())})
+		if err != nil || len(leases) == 0 {
+			return err
+		}
+		for _, lease := range leases {
+			res := &result{delivery: &delivery{ClaimRow: store.ClaimRow{Seq: lease.EventSeq, Spent: lease.Attempts}, token: *lease.Lease}}
+			switch {
+			case unusedToken != 0:
+				res.Verdict = postponed("the database failed before the attempt started", 0)
+				res.MayHaveActed = lease.DoubtedBefore
+			case lease.LeaseSafe:
+				res.Verdict = handler.Verdict{Outcome: handler.Retry, MayHaveActed: true, Detail: "the replica stopped during the attempt"}
+			default:
+				res.Verdict = handler.Verdict{Outcome: handler.InDoubt, Detail: "the replica stopped during the call " +
+					"(the target may have acted; to retry, set idempotent: true if it honours Idempotency-Key; retry_on covers only statuses)"}
+			}
+			r.decide(res)
+			results = append(results, res)
+		}
+		return q.Settle(ctx, r.settlement(results...))
+	})
+	if err != nil {
+		return err
+	}
+	for _, res := range results {
+		r.announce(res)
+	}
+	return nil
+}

@@ -1,0 +1,128 @@
+package handler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Bindings are a program's Go handlers, by name.
+type Bindings map[string]Binding
+
+// Binding has one of its two functions set.
+type Binding struct {
+	Tx   func(ctx context.Context, tx pgx.Tx, attempt Attempt) error
+	Call func(ctx context.Context, attempt Attempt) error
+}
+
+// steered is an error that says what should become of its delivery.
+type steered struct {
+	cause   error
+	verdict Verdict
+}
+
+func (s *steered) Error() string { return s.cause.Error() }
+func (s *steered) Unwrap() error { return s.cause }
+
+func steer(err error, verdict Verdict) error {
+	if err == nil {
+		return nil
+	}
+	return &steered{cause: err, verdict: verdict}
+}
+
+// Final marks an error that no retry can mend.
+func Final(err error) error { return steer(err, Verdict{Outcome: Failed, Health: Answering}) }
+
+// Unknown marks an error after which the effect may have happened.
+func Unknown(err error) error { return steer(err, Verdict{Outcome: InDoubt, Health: Faulty}) }
+
+// RetryAfter marks an error whose retry should wait for a given time.
+func RetryAfter(err error, wait time.Duration) error {
+	return steer(err, Verdict{Outcome: Retry, Health: Unavailable, Wait: wait, Exact: true})
+}
+
+// errPanic is in the error of a function that did not return.
+var errPanic = errors.New("panic")
+
+// Protect runs users' code, and gives a panic or runtime.Goexit as an error.
+func Protect(fn func() error) error {
+	result := make(chan error, 1)
+	go func() {
+		err := fmt.Errorf("%w: the handler called runtime.Goexit", errPanic)
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = fmt.Errorf("%w: %v%s", errPanic, cause, panicSite())
+			}
+			result <- err
+		}()
+		err = fn()
+	}()
+	return <-result
+}
+
+// panicSite names the first frame under the panic that is not the runtime's.
+func panicSite() string {
+	_, frames, _ := strings.Cut(string(debug.Stack()), "\npanic(")
+	lines := strings.Split(frames, "\n")
+	for i := 2; i+1 < len(lines); i += 2 {
+		if !strings.HasPrefix(lines[i], "runtime.") {
+			site, _, _ := strings.Cut(strings.TrimSpace(lines[i+1]), " +0x")
+			return " at " + site
+		}
+	}
+	return ""
+}
+
+// VerdictOf reads the error of a Go handler. A plain one retries.
+func VerdictOf(err error) Verdict {
+	if err == nil {
+		return Verdict{Outcome: Done, Health: Answering}
+	}
+	verdict := Verdict{Outcome: Retry}
+	if wrapped, ok := errors.AsType[*steered](err); ok {
+		verdict = wrapped.verdict
+	} else if _, ok := errors.AsType[*net.OpError](err); ok {
+		verdict.Health = Unavailable
+	}
+	verdict.Detail = fmt.Sprint(err) // Unlike Error, Sprint survives a nil pointer in an interface.
+	return verdict
+}
+
+// GoCall is a Go handler whose effect is outside the database.
+type GoCall struct {
+	Func       func(ctx context.Context, attempt Attempt) error
+	Idempotent bool
+}
+
+// Repeatable implements Caller.
+func (g GoCall) Repeatable() bool { return g.Idempotent }
+
+// Call implements Caller. A function that was cut short cannot know what it did, so its
+// plain error is taken as Unknown.
+func (g GoCall) Call(ctx context.Context, attempt Attempt) Verdict {
+	err := Protect(func() error { return g.Func(ctx, attempt) })
+	if _, chosen := errors.AsType[*steered](err); !chosen && (errors.Is(err, errPanic) || ctx.Err() != nil || timedOut(err)) {
+		err = Unknown(err)
+	}
+	verdict := VerdictOf(err)
+	if verdict.Outcome == InDoubt && g.Idempotent {
+		verdict.Outcome, verdict.MayHaveActed = Retry, true
+	}
+	return verdict
+}
+
+// timedOut reports a timeout of the handler's own, unless it was still connecting.
+func timedOut(err error) bool {
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		return false
+	}
+	timeout, ok := errors.AsType[net.Error](err)
+	return ok && timeout.Timeout()
+}

@@ -1,0 +1,140 @@
+package handler
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/sqltext"
+)
+
+// parameter gives a string, or nil for NULL. Postgres reads a string as whatever type the
+// parameter has where it stands.
+type parameter func(e *event.Event, view *event.View) any
+
+var builtinParameters = map[string]parameter{
+	"id":          func(e *event.Event, _ *event.View) any { return e.ID },
+	"source":      func(e *event.Event, _ *event.View) any { return e.Source },
+	"type":        func(e *event.Event, _ *event.View) any { return e.Type },
+	"received_at": func(e *event.Event, _ *event.View) any { return e.ReceivedAt.UTC().Format(time.RFC3339Nano) },
+	"payload":     func(_ *event.Event, view *event.View) any { return view.Payload() },
+}
+
+// SQL is a list of statements that commit with the record that they ran.
+type SQL struct {
+	statements []statement
+}
+
+type statement struct {
+	sqltext.Statement
+
+	parameters []parameter
+}
+
+// NewSQL binds the @names of a handler's statements.
+func NewSQL(settings *config.Handler) (*SQL, error) {
+	known := maps.Clone(builtinParameters)
+	for name, text := range settings.Params {
+		selector, err := event.ParseSelector(text)
+		if known[strings.ToLower(name)] != nil {
+			err = fmt.Errorf("@%s already has a meaning: choose another name", name)
+		}
+		if err != nil {
+			return nil, &config.FieldError{Field: "params", Err: err}
+		}
+		known[strings.ToLower(name)] = selected(selector)
+	}
+	h := &SQL{}
+	for _, text := range settings.SQL {
+		for _, parsed := range sqltext.Split(text) {
+			bound, err := bind(parsed, known)
+			if err != nil {
+				return nil, &config.FieldError{Field: "sql", Err: err}
+			}
+			h.statements = append(h.statements, bound)
+		}
+	}
+	if len(h.statements) == 0 {
+		return nil, &config.FieldError{Field: "sql", Err: errors.New("there is no statement in it")}
+	}
+	return h, nil
+}
+
+func selected(selector event.Selector) parameter {
+	return func(_ *event.Event, view *event.View) any {
+		if text, ok := selector.Text(view); ok {
+			return text
+		}
+		return nil
+	}
+}
+
+func bind(parsed sqltext.Statement, known map[string]parameter) (statement, error) {
+	s := statement{Statement: parsed}
+	if s.ControlsTransaction() {
+		return s, fmt.Errorf("%s is refused: the statements already run in one transaction with the record that they ran, so remove it",
+			strings.ToUpper(s.Words[0]))
+	}
+	if s.Positional {
+		return s, errors.New("$1 has no value here: write @id, @payload or a name from params")
+	}
+	for i, name := range s.Names {
+		value := known[strings.ToLower(name)]
+		if value == nil {
+			return s, fmt.Errorf("@%s is not defined: add it to params, or use one of @%s",
+				name, strings.Join(slices.Sorted(maps.Keys(known)), ", @"))
+		}
+		if strings.EqualFold(name, "received_at") {
+			s.Cast(i, "timestamptz")
+		}
+		s.parameters = append(s.parameters, value)
+	}
+	return s, nil
+}
+
+// Each passes every statement, with its arguments for an event, to run, until one fails.
+func (h *SQL) Each(e *event.Event, run func(sql string, args []any) error) error {
+	view := event.NewView(e.Message)
+	for _, s := range h.statements {
+		args := make([]any, len(s.parameters))
+		for i, value := range s.parameters {
+			args[i] = value(e, view)
+		}
+		if err := run(s.SQL, args); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Words are the keywords and identifiers of all statements.
+func (h *SQL) Words() []string {
+	var words []string
+	for _, s := range h.statements {
+		words = append(words, s.Words...)
+	}
+	return words
+}
+
+// ChangesSession reports whether a statement visibly leaves state for the ones after it.
+func (h *SQL) ChangesSession() bool { return slices.ContainsFunc(h.statements, statement.changesSession) }
+
+func (s statement) changesSession() bool {
+	return slices.Contains([]string{"set", "reset", "create", "do", "declare"}, s.Words[0]) ||
+		slices.Contains(s.Words, "set_config")
+}
+
+// DescribeSQLError gives Postgres's message without the detail, which quotes whole rows.
+func DescribeSQLError(err error) string {
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return refusal.Message + " (SQLSTATE " + refusal.Code + ")"
+	}
+	return err.Error()
+}

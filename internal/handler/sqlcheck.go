@@ -1,0 +1,82 @@
+package handler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/event"
+)
+
+const (
+	syntaxError       = "42601"
+	ambiguousOperator = "42725"
+	untypedParameter  = "42P18"
+	ambiguousType     = "42P08"
+)
+
+var parameterNumber = regexp.MustCompile(`\$(\d+)`)
+
+// Check has Postgres parse and plan each statement, and runs none. A parameter whose place
+// gives it no type becomes text.
+func (h *SQL) Check(ctx context.Context, conn *pgconn.PgConn) error {
+	sessionChanged := false
+	for i := range h.statements {
+		s := &h.statements[i]
+		err := s.check(ctx, conn)
+		refusal, refused := errors.AsType[*pgconn.PgError](err)
+		switch {
+		// What follows a change of role or search path, or a new table, means something else when it runs.
+		case refused && (!sessionChanged || refusal.Code == syntaxError):
+			return &config.FieldError{Field: "sql", Err: s.explain(refusal)}
+		case err != nil && !refused:
+			return err
+		}
+		sessionChanged = sessionChanged || s.changesSession()
+	}
+	return nil
+}
+
+func (s *statement) check(ctx context.Context, conn *pgconn.PgConn) error {
+	_, err := conn.Prepare(ctx, "", s.SQL, nil)
+	for range s.Names {
+		refusal, ok := errors.AsType[*pgconn.PgError](err)
+		if !ok || (refusal.Code != untypedParameter && refusal.Code != ambiguousType) {
+			break
+		}
+		number, _ := strconv.Atoi(strings.TrimPrefix(parameterNumber.FindString(refusal.Message), "$"))
+		if number < 1 || number > len(s.Names) {
+			break
+		}
+		s.Cast(number-1, "text")
+		_, err = conn.Prepare(ctx, "", s.SQL, nil)
+	}
+	if err != nil || !slices.Contains([]string{"insert", "update", "delete", "merge", "select", "with"}, s.Words[0]) {
+		return err
+	}
+	// Missing rights and an ON CONFLICT without its index show only in planning. Errors of
+	// other classes come from the NULLs given here.
+	_, err = conn.ExecParams(ctx, "explain "+s.SQL, make([][]byte, len(s.Names)), nil, nil, nil).Close()
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && !strings.HasPrefix(refusal.Code, "42") {
+		return nil
+	}
+	return err
+}
+
+func (s *statement) explain(refusal *pgconn.PgError) error {
+	hint := refusal.Hint
+	switch {
+	case refusal.Code == ambiguousOperator && len(s.Names) > 0:
+		hint = "Give the parameter a type, as in @payload::jsonb or @amount::bigint."
+	case hint == "":
+		hint = "Mend the statement, or create what it needs first."
+	}
+	return fmt.Errorf("%s, in %q. %s", DescribeSQLError(refusal), event.Printable(strings.Join(strings.Fields(s.Written), " "), 120), hint)
+}
