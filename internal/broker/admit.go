@@ -1,0 +1,96 @@
+package broker
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"go.uber.org/zap"
+
+	"github.com/onceward/onceward/internal/event"
+)
+
+// admitAndAck tries until the messages are stored, and only then acknowledges them.
+func (p *puller) admitAndAck(ctx context.Context, batch []*nats.Msg) {
+	for pause, failed := 50*time.Millisecond, false; ; pause = min(2*pause, time.Second) {
+		err := p.admit(ctx, batch)
+		if err == nil {
+			p.answer(batch, "")
+			return
+		}
+		if !failed {
+			failed = true
+			p.failing.Add(1)
+			defer p.failing.Add(-1) //nolint:gocritic // Deferred once, for the whole loop.
+			p.Log.Warn("cannot store messages; pulling no more until they are", zap.String("stream", p.Stream), zap.Error(err))
+		}
+		select {
+		case <-ctx.Done():
+			p.answer(batch, "-NAK")
+			return
+		case <-time.After(pause):
+			p.answer(batch, "+WPI")
+		}
+	}
+}
+
+// answer sends the same word for each message; none means acknowledged. One that is lost
+// only leads to a redelivery, which is a duplicate.
+func (p *puller) answer(batch []*nats.Msg, word string) {
+	conn, body := p.JetStream.Conn(), []byte(word)
+	for _, msg := range batch {
+		_ = conn.Publish(msg.Reply, body)
+	}
+}
+
+func (p *puller) admit(ctx context.Context, batch []*nats.Msg) error {
+	deliveries := make([]delivery, len(batch))
+	for i, msg := range batch {
+		meta, err := msg.Metadata()
+		if err != nil {
+			return err
+		}
+		deliveries[i] = delivery{meta, p.message(msg.Subject, msg.Header, msg.Data, meta.Sequence.Stream, meta.Timestamp)}
+	}
+	if p.order != nil {
+		return p.order.admit(ctx, deliveries)
+	}
+	return p.Admit(ctx, messagesOf(deliveries))
+}
+
+// delivery is a message as the consumer gave it.
+type delivery struct {
+	*nats.MsgMetadata
+
+	message event.Message
+}
+
+func messagesOf(deliveries []delivery) []event.Message {
+	messages := make([]event.Message, len(deliveries))
+	for i, d := range deliveries {
+		messages[i] = d.message
+	}
+	return messages
+}
+
+// message copies the header, with canonical names. The position includes the stored time,
+// since a recreated stream counts from 1 again; stored keys depend on its spelling.
+func (r *Reader) message(subject string, header nats.Header, body []byte, sequence uint64, stored time.Time) event.Message {
+	canonical := make(http.Header, len(header))
+	for name, values := range header {
+		name = http.CanonicalHeaderKey(name)
+		if others, ok := canonical[name]; ok {
+			// Two spellings of one name must give the same first value every time.
+			values = slices.Concat(others, values)
+			slices.Sort(values)
+		}
+		canonical[name] = values
+	}
+	return event.Message{
+		Body: body, Header: canonical, Subject: subject, StoredAt: stored,
+		Position: r.Stream + "-" + strconv.FormatUint(sequence, 10) + "-" + strconv.FormatInt(stored.UnixNano(), 10),
+	}
+}
