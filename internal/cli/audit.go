@@ -1,0 +1,30 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/onceward/onceward/internal/operate"
+)
+
+var _ = register(groupOperate, "audit", "List who did what, the latest first.", &auditCmd{})
+
+type auditCmd struct{ listFlags }
+
+func (*auditCmd) Help() string { return examples("onceward audit", "onceward audit --json") }
+
+func (c *auditCmd) Run(ctx context.Context, env *environment) error {
+	o, err := env.operator(ctx)
+	if err != nil {
+		return err
+	}
+	return listing[operate.AuditEntry]{
+		fetch:  func(p operate.Paging) (operate.Page[operate.AuditEntry], error) { return o.Audit(ctx, p) },
+		header: []string{"WHEN", "WHO", "ACTION", "COUNT>", "ON"},
+		row: func(e operate.AuditEntry) []string {
+			return []string{timestamp(e.At), e.Actor, e.Action, humanize.Comma(e.Count), e.Target}
+		},
+		empty: "No operator has changed anything yet.",
+	}.print(env, c.listFlags)
+}

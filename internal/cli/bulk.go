@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/schollz/progressbar/v3"
+
+	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/operate"
+)
+
+// bulkFlags are those of every bulk action.
+type bulkFlags struct {
+	filterFlags
+	actorFlag
+
+	All    bool   `help:"Take everything, without a filter."`
+	DryRun bool   `help:"Show what would be taken, and change nothing."`
+	Limit  uint32 `help:"Take at most this many, the oldest first." placeholder:"N"`
+	Rate   string `help:"Take at most this many in a time, as in 50/s or 600/m." placeholder:"RATE"`
+	Yes    bool   `help:"Do not ask first." short:"y"`
+	JSON   bool   `help:"Print the result as JSON."`
+}
+
+// bulkCommand is one action, and the words for it.
+type bulkCommand struct {
+	action           operate.Action
+	verb, past, noun string
+	// warning goes before the question.
+	warning string
+	// harmless is set where naming the events is word enough, and nothing is asked.
+	harmless bool
+	// whole is set where leaving a match is a failure.
+	whole bool
+}
+
+// bulkResult is what --json prints.
+type bulkResult struct {
+	Action operate.Action      `json:"action"`
+	DryRun bool                `json:"dry_run"`
+	Count  int64               `json:"count"`
+	Left   int64               `json:"left"`
+	Why    string              `json:"why,omitempty"`
+	Groups []operate.DeadGroup `json:"groups,omitempty"`
+}
+
+// run counts first, asks, and then takes only what it counted.
+func (c bulkCommand) run(ctx context.Context, env *environment, flags *bulkFlags, bulk operate.Bulk) (err error) {
+	var rate config.Rate
+	if flags.Rate != "" {
+		if err := rate.UnmarshalText([]byte(flags.Rate)); err != nil {
+			return fmt.Errorf("--rate: %w", err)
+		}
+	}
+	o, filter, err := flags.open(ctx, env)
+	if err != nil {
+		return err
+	}
+	bulk.Filter, bulk.All, bulk.Limit, bulk.Rate, bulk.Actor = filter, flags.All, int64(flags.Limit), float64(rate), flags.actor()
+	preview, err := o.Preview(ctx, c.action, bulk)
+	if err != nil {
+		return err
+	}
+	result := bulkResult{Action: c.action, DryRun: flags.DryRun, Count: preview.Count, Left: preview.Left, Why: preview.Why}
+	if flags.DryRun {
+		result.Groups = preview.Groups
+	}
+	if flags.DryRun || preview.Count == 0 {
+		return c.report(env, flags, result, nil)
+	}
+	if named := len(filter.IDs)+len(filter.Refs) > 0; !flags.Yes && (!named || !c.harmless) {
+		if err := c.confirm(ctx, env, preview); err != nil {
+			return err
+		}
+	}
+	bar := newProgress(env, preview.Count)
+	bulk.AsOf, bulk.Progress = preview.AsOf, func(so operate.Outcome) { _ = bar.Set64(min(so.Done, preview.Count)) }
+	outcome, err := o.Apply(ctx, c.action, bulk)
+	_ = bar.Clear()
+	result.Count = outcome.Done
+	if c.action == operate.ReplayDead {
+		// The preview knows of the risky ones, and only the replay of those that stay held.
+		result.Left, result.Why = result.Left+outcome.Left, strings.Trim(result.Why+"; "+outcome.Why, "; ")
+	} else if err == nil {
+		result.Left, result.Why = outcome.Left, outcome.Why
+	}
+	return c.report(env, flags, result, err)
+}
+
+// newProgress draws only on a terminal. A total of -1 means that it is not known.
+func newProgress(env *environment, total int64) *progressbar.ProgressBar {
+	return progressbar.NewOptions64(total, progressbar.OptionSetWriter(env.stderr), progressbar.OptionSetVisibility(isTerminal(env.stderr)),
+		progressbar.OptionShowCount(), progressbar.OptionShowIts(), progressbar.OptionSetItsString(""),
+		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish(), progressbar.OptionSetSpinnerChangeInterval(0))
+}
+
+func (c bulkCommand) confirm(ctx context.Context, env *environment, preview operate.Preview) error {
+	what := strings.ToLower(c.verb) + " " + operate.Plural(preview.Count, c.noun)
+	if !isTerminal(env.stdin) {
+		return fmt.Errorf("this would %s, and there is no terminal to ask on: add --yes, or look first with --dry-run", what)
+	}
+	out := newScreen(env.stderr)
+	printGroups(out, "", preview.Groups, preview.AsOf)
+	if c.action == operate.ReplayDead {
+		warnOfRisks(out, preview.Groups)
+	}
+	if c.warning != "" {
+		out.say(styleYellow, "%s", c.warning)
+	}
+	return ask(ctx, env, c.verb+" "+operate.Plural(preview.Count, c.noun)+"?")
+}
+
+// ask returns nil for a yes. An interrupt counts as a no.
+func ask(ctx context.Context, env *environment, question string) error {
+	fmt.Fprint(env.stderr, question, " [y/N] ")
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(env.stdin).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case answer := <-answers:
+		if answer == "y" || answer == "yes" {
+			return nil
+		}
+	case <-ctx.Done():
+		fmt.Fprintln(env.stderr)
+	}
+	return errors.New("nothing was changed")
+}
+
+func (c bulkCommand) report(env *environment, flags *bulkFlags, result bulkResult, failure error) error {
+	if flags.JSON {
+		failure = errors.Join(failure, writeJSON(env.stdout, result))
+	} else {
+		c.describe(newScreen(env.stdout), result)
+	}
+	switch {
+	case errors.Is(failure, context.Canceled):
+		return errors.New("interrupted: run the command again to take the rest")
+	case failure == nil && c.whole && result.Left > 0 && !result.DryRun:
+		return fmt.Errorf("%s not %s", operate.Plural(result.Left, c.noun), strings.ToLower(c.past))
+	}
+	return failure
+}
+
+func (c bulkCommand) describe(out *screen, result bulkResult) {
+	left := "Left"
+	if result.DryRun {
+		printGroups(out, "", result.Groups, time.Now())
+		if c.action == operate.ReplayDead {
+			warnOfRisks(out, result.Groups)
+		}
+		out.say("", "Would %s %s.", strings.ToLower(c.verb), operate.Plural(result.Count, c.noun))
+		left = "Would leave"
+	} else {
+		out.say("", "%s %s.", c.past, operate.Plural(result.Count, c.noun))
+	}
+	if result.Left > 0 {
+		out.say(styleYellow, "%s %s: %s.", left, humanize.Comma(result.Left), result.Why)
+	}
+}

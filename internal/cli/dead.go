@@ -1,0 +1,200 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/operate"
+)
+
+var _ = register(groupOperate, "dead", "List, show, replay or discard dead letters.", &deadCmd{})
+
+type deadCmd struct {
+	List    deadListCmd    `cmd:"" help:"List dead letters, the latest first."`
+	Show    deadShowCmd    `cmd:"" help:"Show a dead letter with its event, its attempts and what it holds up."`
+	Replay  deadReplayCmd  `cmd:"" help:"Run again only what failed."`
+	Discard deadDiscardCmd `cmd:"" help:"Give dead letters up, and let the events behind them go on."`
+}
+
+type deadListCmd struct {
+	filterFlags
+	listFlags
+
+	Groups bool `help:"Count them by handler and error instead."`
+}
+
+func (*deadListCmd) Help() string {
+	return examples("onceward dead list --groups", "onceward dead list --handler ledger --since 2h", "onceward dead list --reason unknown --json")
+}
+
+const noDeadLetter = "No dead letter matches."
+
+func (c *deadListCmd) Run(ctx context.Context, env *environment) error {
+	o, filter, err := c.open(ctx, env)
+	if err != nil {
+		return err
+	}
+	if c.Groups {
+		return c.listGroups(ctx, env, o, filter)
+	}
+	return listing[operate.DeadLetter]{
+		fetch:  func(p operate.Paging) (operate.Page[operate.DeadLetter], error) { return o.Dead(ctx, filter, p) },
+		header: []string{"DIED", "SOURCE", "EVENT", "HANDLER", "REASON", "TRIES>", "HOLDS UP", "ERROR"},
+		row: func(l operate.DeadLetter) []string {
+			return []string{
+				timestamp(l.At), l.Source, l.EventID, orDash(l.Handler), string(l.Reason), strconv.Itoa(l.Attempts), orDash(heldUp(l.Holds)), l.Error,
+			}
+		},
+		empty: noDeadLetter,
+	}.print(env, c.listFlags)
+}
+
+func (c *deadListCmd) listGroups(ctx context.Context, env *environment, o *operate.Operator, filter operate.Filter) error {
+	summary, err := o.DeadGroups(ctx, filter)
+	if err != nil {
+		return err
+	}
+	if c.Limit > 0 && c.Limit < uint(len(summary.Groups)) {
+		summary.Groups = summary.Groups[:c.Limit]
+	}
+	if c.JSON {
+		return writeJSON(env.stdout, summary.Groups...)
+	}
+	out := newScreen(env.stdout)
+	printGroups(out, "", summary.Groups, time.Now())
+	out.say("", "%s in all.", operate.Plural(summary.Total, "dead letter"))
+	return nil
+}
+
+func printGroups(out *screen, indent string, groups []operate.DeadGroup, now time.Time) {
+	if len(groups) == 0 {
+		return
+	}
+	rows := make([][]string, len(groups))
+	for i, g := range groups {
+		rows[i] = []string{humanize.Comma(g.Count), g.Source, orDash(g.Handler), string(g.Reason), ago(g.LastAt, now), g.ID, g.Example}
+	}
+	out.table(indent, []string{"COUNT>", "SOURCE", "HANDLER", "REASON", "LATEST", "GROUP", "ERROR (EXAMPLE)"}, rows)
+}
+
+func warnOfRisks(out *screen, groups []operate.DeadGroup) {
+	for _, reason := range []event.Reason{event.Unknown, event.Conflict, event.TooOld} {
+		if slices.ContainsFunc(groups, func(g operate.DeadGroup) bool { return g.Reason == reason }) {
+			out.say(styleYellow, "%s: %s", reason, operate.ReplayEffect(reason))
+		}
+	}
+}
+
+func heldUp(holds operate.Holds) string {
+	parts := holds.Handlers
+	if holds.Behind > 0 {
+		later := operate.Plural(holds.Behind, "later event")
+		if holds.Behind >= operate.MaxBehind {
+			later = "at least " + later
+		}
+		parts = append([]string{later}, parts...)
+	}
+	return strings.Join(parts, ", ")
+}
+
+type deadShowCmd struct {
+	filterFlags
+
+	JSON bool `help:"Print one JSON object a line, each with its event."`
+}
+
+func (*deadShowCmd) Help() string {
+	return examples("onceward dead show evt_123", "onceward dead show evt_123 --handler ledger --json")
+}
+
+func (c *deadShowCmd) Run(ctx context.Context, env *environment) error {
+	o, filter, err := c.open(ctx, env)
+	if err != nil {
+		return err
+	}
+	if filter.IsZero() {
+		return errors.New("say which dead letter, as in `onceward dead show evt_123`: `onceward dead list` has their IDs")
+	}
+	page, err := o.Dead(ctx, filter, operate.Paging{})
+	if err != nil {
+		return err
+	}
+	if len(page.Items) == 0 {
+		return errors.New("no dead letter matches: `onceward events show` tells what became of an event")
+	}
+	var shown []int64
+	for _, letter := range page.Items {
+		if !c.JSON && slices.Contains(shown, letter.Seq) {
+			continue
+		}
+		detail, err := o.Event(ctx, letter.Seq)
+		if err == nil && c.JSON {
+			err = writeJSON(env.stdout, struct {
+				operate.DeadLetter
+
+				Event *operate.EventDetail `json:"event"`
+			}{letter, detail})
+		} else if err == nil {
+			printEvent(newScreen(env.stdout), detail, len(shown) > 0)
+		}
+		if shown = append(shown, letter.Seq); err != nil {
+			return err
+		}
+	}
+	noteMore(env, page.Next)
+	return nil
+}
+
+func printDeadLetter(out *screen, letter operate.DeadLetter) {
+	title := fmt.Sprintf("Dead letter: %s", letter.Reason)
+	if letter.Handler != "" {
+		title += fmt.Sprintf(" in %s, after %s", letter.Handler, operate.Plural(int64(letter.Attempts), "attempt"))
+	}
+	out.heading(title)
+	out.block(letter.Error)
+	if held := heldUp(letter.Holds); held != "" {
+		if letter.Holds.Behind > 0 {
+			held += " (order key " + letter.Holds.OrderKey + ")"
+		}
+		out.say(styleYellow, "  It holds up %s.", held)
+	}
+	out.say("", "  %s", operate.ReplayEffect(letter.Reason))
+	out.say(styleFaint, "  onceward dead replay --ref %s", letter.Ref)
+	out.say(styleFaint, "  onceward dead discard --ref %s", letter.Ref)
+}
+
+type deadReplayCmd struct{ bulkFlags }
+
+func (*deadReplayCmd) Help() string {
+	return "It takes failed and unidentified. The other reasons could double an effect, so they need --reason, --group or --id. " +
+		"Replayed work yields to live events. It is safe to interrupt and to repeat.\n\n" +
+		examples("onceward dead replay evt_123", "onceward dead replay --handler ledger --since 2h --dry-run",
+			"onceward dead replay --all --rate 50/s --yes")
+}
+
+func (c *deadReplayCmd) Run(ctx context.Context, env *environment) error {
+	return bulkCommand{action: operate.ReplayDead, verb: "Replay", past: "Replayed", noun: "dead letter", harmless: true}.
+		run(ctx, env, &c.bulkFlags, operate.Bulk{})
+}
+
+type deadDiscardCmd struct{ bulkFlags }
+
+func (*deadDiscardCmd) Help() string {
+	return "Handlers that run after a discarded one are discarded with it. The event's ID stays known.\n\n" +
+		examples("onceward dead discard evt_123 --handler receipt", "onceward dead discard --reason conflict --source partner --yes")
+}
+
+func (c *deadDiscardCmd) Run(ctx context.Context, env *environment) error {
+	return bulkCommand{
+		action: operate.DiscardDead, verb: "Discard", past: "Discarded", noun: "dead letter",
+		warning: "Their effects will not run, nor those of handlers that run after them.",
+	}.run(ctx, env, &c.bulkFlags, operate.Bulk{})
+}

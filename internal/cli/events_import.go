@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/onceward/onceward/internal/operate"
+)
+
+type eventsImportCmd struct {
+	actorFlag
+
+	Source string `arg:"" help:"The source that the IDs belong to."`
+	File   string `arg:"" default:"-" help:"The list, one ID a line. Default: standard input."`
+	Raw    bool   `help:"Take each line as one ID, whatever commas, quotes or outer spaces it has."`
+	DryRun bool   `help:"Check the list and count its new IDs, and change nothing."`
+	JSON   bool   `help:"Print the result as JSON."`
+}
+
+func (*eventsImportCmd) Help() string {
+	return "An event that arrives with one of these IDs is a duplicate, and runs no handler. " +
+		"Give the parts of a composite ID as columns. It is safe to interrupt and to repeat.\n\n" +
+		examples("psql -Atc 'select event_id from processed_events' | onceward events import stripe", "onceward events import partner ids.csv --dry-run")
+}
+
+func (c *eventsImportCmd) Run(ctx context.Context, env *environment) error {
+	list := operate.Import{Source: c.Source, IDs: env.stdin, Raw: c.Raw, DryRun: c.DryRun, Actor: c.actor()}
+	if c.File != "-" {
+		file, err := os.Open(c.File)
+		if err != nil {
+			return err
+		}
+		env.onClose(func() { _ = file.Close() })
+		list.IDs = file
+	} else if isTerminal(env.stdin) {
+		return fmt.Errorf("the IDs come from a pipe or a file, as in `onceward events import %s < ids.txt`", shellWord(c.Source))
+	}
+	o, err := env.operator(ctx)
+	if err != nil {
+		return err
+	}
+	bar := newProgress(env, -1)
+	list.Progress = func(so operate.Imported) { _ = bar.Set64(so.Read) }
+	result, err := o.Import(ctx, list)
+	_ = bar.Clear()
+	switch {
+	case err != nil && result.Read > 0 && !c.DryRun:
+		return fmt.Errorf("%w\nThe first %s are imported. It is safe to run the whole list again", err, operate.Plural(result.Read, "line"))
+	case err != nil:
+		return err
+	case c.JSON:
+		return writeJSON(env.stdout, result)
+	}
+	verb := "Imported"
+	if c.DryRun {
+		verb = "Would import"
+	}
+	newScreen(env.stdout).say("", "%s %s of %s IDs for %s; the other %s were known.",
+		verb, humanize.Comma(result.New), humanize.Comma(result.Read), c.Source, humanize.Comma(result.Read-result.New))
+	return nil
+}
