@@ -20,12 +20,33 @@ type bulkFlags struct {
 	filterFlags
 	actorFlag
 
-	All    bool   `help:"Take everything, without a filter."`
-	DryRun bool   `help:"Show what would be taken, and change nothing."`
-	Limit  uint32 `help:"Take at most this many, the oldest first." placeholder:"N"`
-	Rate   string `help:"Take at most this many in a time, as in 50/s or 600/m." placeholder:"RATE"`
-	Yes    bool   `help:"Do not ask first." short:"y"`
-	JSON   bool   `help:"Print the result as JSON."`
+	All    bool    `help:"Take everything, without a filter."`
+	DryRun bool    `help:"Show what would be taken, and change nothing."`
+	Limit  *uint32 `help:"Take at most this many, the oldest first." placeholder:"N"`
+	Rate   string  `help:"Take at most this many in a time, as in 50/s or 600/m." placeholder:"RATE"`
+	Yes    bool    `help:"Do not ask first." short:"y"`
+	JSON   bool    `help:"Print the result as JSON."`
+}
+
+// bounds gives 0 for a flag that is left out, and never for one that is given.
+func (f *bulkFlags) bounds() (limit int64, perSecond float64, err error) {
+	if f.Limit != nil {
+		if limit = int64(*f.Limit); limit == 0 {
+			return 0, 0, errors.New("--limit 0 would take nothing: leave it out for no limit, or use --dry-run")
+		}
+	}
+	if f.Rate == "" {
+		return limit, 0, nil
+	}
+	text := f.Rate
+	if !strings.Contains(text, "/") {
+		text += "/s"
+	}
+	var rate config.Rate
+	if err := rate.UnmarshalText([]byte(text)); err != nil {
+		return 0, 0, fmt.Errorf("--rate: %w", err)
+	}
+	return limit, float64(rate), nil
 }
 
 // bulkCommand is one action, and the words for it.
@@ -52,17 +73,14 @@ type bulkResult struct {
 
 // run counts first, asks, and then takes only what it counted.
 func (c bulkCommand) run(ctx context.Context, env *environment, flags *bulkFlags, bulk operate.Bulk) (err error) {
-	var rate config.Rate
-	if flags.Rate != "" {
-		if err := rate.UnmarshalText([]byte(flags.Rate)); err != nil {
-			return fmt.Errorf("--rate: %w", err)
-		}
+	if bulk.Limit, bulk.Rate, err = flags.bounds(); err != nil {
+		return err
 	}
 	o, filter, err := flags.open(ctx, env)
 	if err != nil {
 		return err
 	}
-	bulk.Filter, bulk.All, bulk.Limit, bulk.Rate, bulk.Actor = filter, flags.All, int64(flags.Limit), float64(rate), flags.actor()
+	bulk.Filter, bulk.All, bulk.Actor = filter, flags.All, flags.actor()
 	preview, err := o.Preview(ctx, c.action, bulk)
 	if err != nil {
 		return err
