@@ -1,0 +1,73 @@
+// Package admin serves the console, the admin API and the metrics.
+//
+// Pages only read. Their buttons call the API, and both get everything from package operate.
+package admin
+
+import (
+	"context"
+	"html/template"
+	"net/http"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/operate"
+	"github.com/onceward/onceward/internal/telemetry"
+)
+
+// readTimeout bounds a page or a list. Actions have none: they end when their client leaves.
+const readTimeout = 20 * time.Second
+
+// Options are the parts of the admin listener. Telemetry, Log and Demo may be nil.
+type Options struct {
+	Operator  *operate.Operator
+	Telemetry *telemetry.Telemetry
+	Config    *config.Config
+	Log       *zap.Logger
+	Version   string
+	// Demo sends a sample event. Only dev has one.
+	Demo func(context.Context) error
+}
+
+type server struct {
+	Options
+
+	token     *token // nil where none is configured
+	templates *template.Template
+}
+
+// New returns the handler, which must be mounted at the root of its host. Without a token it
+// serves only requests made on this machine, whatever it listens on.
+func New(options Options) (http.Handler, error) {
+	s := &server{Options: options}
+	if s.Log == nil {
+		s.Log = zap.NewNop()
+	}
+	if secret := string(s.Config.Admin.Token); secret != "" {
+		s.token = newToken(secret)
+	}
+	var err error
+	if s.templates, err = parseTemplates(); err != nil {
+		return nil, err
+	}
+	api, err := s.api()
+	if err != nil {
+		return nil, err
+	}
+	mux := http.NewServeMux()
+	mux.Handle("/api/", api)
+	mux.Handle("GET /metrics", s.metrics())
+	mux.Handle("GET /static/{name}", staticFiles())
+	mux.HandleFunc("GET /signin", s.signInPage)
+	mux.HandleFunc("POST /signin", s.signIn)
+	mux.HandleFunc("POST /signout", s.signOut)
+	mux.Handle("/", s.pages())
+	return s.guard(mux), nil
+}
+
+// withReadTimeout gives up on a read that a person has long stopped waiting for.
+func withReadTimeout(r *http.Request) (*http.Request, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
+	return r.WithContext(ctx), cancel
+}

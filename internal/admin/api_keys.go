@@ -1,0 +1,74 @@
+package admin
+
+import (
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/onceward/onceward/internal/operate"
+)
+
+var keyStates = []operate.KeyState{operate.KeyHeld, operate.KeyRunning, operate.KeyAnswered}
+
+// keyRecord is embedded under this name, since a field called Key would hide the record's own.
+type keyRecord = operate.Key
+
+type keyDetail struct {
+	keyRecord
+
+	Header http.Header `json:"headers,omitempty"`
+	Body   []byte      `json:"body_base64,omitempty"`
+}
+
+type resolveRequest struct {
+	Status  int               `json:"status" jsonschema:"The status that the request should have had."`
+	Headers map[string]string `json:"headers,omitempty"`
+	Body    string            `json:"body,omitempty"`
+}
+
+type releaseRequest struct {
+	Force bool `json:"force,omitempty" jsonschema:"Also free a key that has its answer, so that a retry runs a second time."`
+}
+
+func (s *server) keyOperations() []operation {
+	query := slices.Concat([]parameter{
+		{name: "api", description: "An API's name."},
+		{name: "key", description: "A whole Idempotency-Key, without quotes."},
+		{name: "state", description: "held, running or answered."},
+	}, timeQuery, pagingQuery)
+	return []operation{
+		get("/api/keys", "listKeys", "Idempotency-Keys in force, the latest first", query, s.keys),
+		get("/api/keys/{id}", "getKey", "One key with its stored response", nil, s.key),
+		post("/api/keys/{id}/resolve", "resolveKey", "Store the response that a held request should have had", s.resolveKey),
+		post("/api/keys/{id}/release", "releaseKey", "Free a held key, so that a retry runs", s.releaseKey),
+	}
+}
+
+func (s *server) keys(r *http.Request) (page operate.Page[operate.Key], err error) {
+	_, paging, err := listing(r)
+	if err != nil {
+		return page, err
+	}
+	filter, err := operate.ParseKeyFilter(r.URL.Query(), time.Now())
+	if err != nil {
+		return page, err
+	}
+	return s.Operator.ListKeys(r.Context(), filter, paging)
+}
+
+func (s *server) key(r *http.Request) (keyDetail, error) {
+	detail, err := s.Operator.ShowKey(r.Context(), r.PathValue("id"))
+	return keyDetail{detail.Key, detail.Header, detail.Body}, err
+}
+
+func (s *server) resolveKey(r *http.Request, request resolveRequest) (operate.Key, error) {
+	stored := operate.KeyAnswer{Status: request.Status, Header: http.Header{}, Body: []byte(request.Body)}
+	for name, value := range request.Headers {
+		stored.Header.Add(name, value)
+	}
+	return s.Operator.ResolveKey(r.Context(), r.PathValue("id"), stored, s.actor(r))
+}
+
+func (s *server) releaseKey(r *http.Request, request releaseRequest) (operate.Key, error) {
+	return s.Operator.ReleaseKey(r.Context(), r.PathValue("id"), request.Force, s.actor(r))
+}

@@ -1,0 +1,105 @@
+package admin
+
+import (
+	"errors"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"github.com/onceward/onceward/internal/operate"
+)
+
+// list is what the pages with a filter and a table share. The URL holds all of its state.
+type list struct {
+	path  string
+	Query url.Values
+	Next  string
+	// Problem is what is wrong with the filter. The form stays, so that it can be mended.
+	Problem string
+}
+
+func newList(r *http.Request, next string, err error) list {
+	l := list{path: r.URL.Path, Query: r.URL.Query(), Next: next}
+	if _, refused := errors.AsType[*refusal](err); refused || errors.Is(err, operate.ErrInvalid) {
+		l.Problem = err.Error()
+	}
+	return l
+}
+
+// With links to the first page of this list, with one parameter changed or, if empty, removed.
+func (l list) With(name, value string) string {
+	query := maps.Clone(l.Query)
+	query.Del("cursor")
+	if query.Set(name, value); value == "" {
+		query.Del(name)
+	}
+	return (&url.URL{Path: l.path, RawQuery: query.Encode()}).String()
+}
+
+// Unfiltered links to the whole list.
+func (l list) Unfiltered() string { return l.path }
+
+// Filtered reports whether anything narrows the list.
+func (l list) Filtered() bool {
+	for name := range l.Query {
+		if !slices.Contains([]string{"cursor", "limit", "groups"}, name) && l.Query.Get(name) != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// menu is a filter's field with a fixed set of values.
+type menu struct {
+	Name, Label, Chosen string
+	Options             []string
+}
+
+// menuOf offers the chosen value too, which may be a name that the configuration no longer has.
+func menuOf[T ~string](l list, name, label string, options []T) menu {
+	m := menu{Name: name, Label: label, Chosen: l.Query.Get(name)}
+	for _, option := range options {
+		m.Options = append(m.Options, string(option))
+	}
+	if m.Chosen != "" && !slices.Contains(m.Options, m.Chosen) {
+		m.Options = append(m.Options, m.Chosen)
+	}
+	return m
+}
+
+// eventList is a list under the filter that events and dead letters share.
+type eventList struct {
+	list
+
+	Sources, Handlers, Reasons menu
+	// Matching asks an action for everything that the filter matches.
+	Matching bulkRequest
+}
+
+func (s *server) newEventList(r *http.Request, next string, err error) eventList {
+	l := newList(r, next, err)
+	filter, _, _ := listing(r) // Its error is the list's.
+	return eventList{
+		list:     l,
+		Sources:  menuOf(l, "source", "Source", slices.Sorted(maps.Keys(s.Config.Sources))),
+		Handlers: menuOf(l, "handler", "Handler", s.handlerNames("")),
+		Reasons:  menuOf(l, "reason", "Reason", operate.Reasons),
+		Matching: bulkRequest{Filter: filter, All: filter.IsZero()},
+	}
+}
+
+// OnlyID gives the ID, if the filter asks for nothing but one.
+func (l eventList) OnlyID() string {
+	if f := l.Matching.Filter; len(f.IDs) == 1 && len(f.Values()) == 1 {
+		return f.IDs[0]
+	}
+	return ""
+}
+
+// handlerNames gives the handlers of one source or, if that is empty, of all.
+func (s *server) handlerNames(source string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.Config.Handlers)), func(name string) bool {
+		return source != "" && s.Config.Handlers[name].Source != source
+	})
+}

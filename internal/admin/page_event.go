@@ -1,0 +1,61 @@
+package admin
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+
+	"github.com/onceward/onceward/internal/operate"
+)
+
+// maxLiveBody keeps an open page from reading a huge body every few seconds.
+const maxLiveBody = 1 << 20
+
+type eventView struct {
+	*operate.EventDetail
+
+	Name       string
+	Readable   readableBody
+	Difference difference
+	// Candidates are the handlers that could be run on it.
+	Candidates []string
+	Live       bool
+}
+
+func (s *server) eventPage(r *http.Request) (view, error) {
+	detail, err := s.event(r)
+	if err != nil {
+		return view{}, err
+	}
+	page := eventView{
+		EventDetail: detail,
+		Name:        cmp.Or(detail.EventID, fmt.Sprintf("Event %d", detail.Seq)),
+		Readable:    readable(detail.Raw, detail.Headers.Get("Content-Type")),
+		Candidates:  s.handlerNames(detail.Source),
+		Live:        len(detail.Raw) <= maxLiveBody,
+	}
+	if original := detail.Original; original != nil && !original.Erased && !detail.Erased {
+		page.Difference = differenceOf(original.Raw, detail.Raw, detail.Headers.Get("Content-Type"))
+	}
+	return view{template: "event", title: page.Name, data: page}, nil
+}
+
+// Only asks an action for one event or one dead letter.
+func (eventView) Only(ref string) bulkRequest {
+	return bulkRequest{Filter: operate.Filter{Refs: []string{ref}}}
+}
+
+var attemptOutcomes = map[string]string{
+	"done": "succeeded", "skipped": "was skipped", "retry": "failed, to be retried", "postponed": "was postponed",
+	"failed": "failed for good", "unknown": "has an unknown outcome",
+}
+
+func stepTitle(step operate.Step) string {
+	switch {
+	case step.Copies > 1:
+		return operate.Plural(int64(step.Copies), "duplicate")
+	case step.Handler == "":
+		return words(step.Kind)
+	}
+	return step.Handler + " " + cmp.Or(attemptOutcomes[step.Kind], step.Kind)
+}

@@ -1,0 +1,130 @@
+package admin
+
+import (
+	"bytes"
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/onceward/onceward/internal/operate"
+)
+
+// view is what a page has to show.
+type view struct {
+	template, title string
+	data            any
+	// redirect, if set, is where to go instead.
+	redirect string
+}
+
+// frame is what every template gets.
+type frame struct {
+	Title, Version string
+	Sections       []section
+	CanSignOut     bool
+	CanDemo        bool
+	Data           any
+}
+
+type section struct {
+	Name, Path, Icon string
+	// Key follows "g" in its shortcut.
+	Key     string
+	Current bool
+	Count   int64
+}
+
+func (s *server) pages() http.Handler {
+	mux := http.NewServeMux()
+	for pattern, build := range map[string]func(*http.Request) (view, error){
+		"/{$}":          s.overviewPage,
+		"/find":         s.findPage,
+		"/events":       s.eventsPage,
+		"/events/{seq}": s.eventPage,
+		"/dead":         s.deadPage,
+		"/keys":         s.keysPage,
+		"/keys/{id}":    s.keyPage,
+		"/activity":     s.activityPage,
+		"/":             func(*http.Request) (view, error) { return view{}, notFoundf("there is no page at this address") },
+	} {
+		mux.HandleFunc("GET "+pattern, func(w http.ResponseWriter, r *http.Request) { s.servePage(w, r, build) })
+	}
+	return mux
+}
+
+func (s *server) servePage(w http.ResponseWriter, r *http.Request, build func(*http.Request) (view, error)) {
+	if s.authenticate(r) != nil {
+		http.Redirect(w, r, "/signin?"+url.Values{"next": {r.URL.RequestURI()}}.Encode(), http.StatusSeeOther)
+		return
+	}
+	r, cancel := withReadTimeout(r)
+	defer cancel()
+	status := http.StatusOK
+	v, err := build(r)
+	if err != nil {
+		refused := s.refusalFor(r, err)
+		status = refused.status
+		if v.template == "" || status != http.StatusBadRequest {
+			v = view{template: "error", title: http.StatusText(status), data: refused.detail}
+		}
+	}
+	if v.redirect != "" {
+		http.Redirect(w, r, v.redirect, http.StatusSeeOther)
+		return
+	}
+	f := frame{Title: v.title, Version: s.Version, Sections: sections(r), CanDemo: s.Demo != nil, Data: v.data}
+	_, f.CanSignOut = s.signedIn(r)
+	if status != http.StatusServiceUnavailable {
+		s.countSections(r, f.Sections)
+	}
+	s.render(w, status, v.template, f)
+}
+
+func sections(r *http.Request) []section {
+	all := []section{
+		{Name: "Overview", Path: "/", Icon: "overview", Key: "o"},
+		{Name: "Events", Path: "/events", Icon: "events", Key: "e"},
+		{Name: "Dead letters", Path: "/dead", Icon: "dead", Key: "d"},
+		{Name: "Keys", Path: "/keys", Icon: "keys", Key: "k"},
+		{Name: "Activity", Path: "/activity", Icon: "activity", Key: "a"},
+	}
+	for i, s := range all {
+		all[i].Current = r.URL.Path == s.Path || strings.HasPrefix(r.URL.Path, s.Path+"/")
+	}
+	return all
+}
+
+// countSections shows in the menu what waits for a person. A page is of use without it.
+func (s *server) countSections(r *http.Request, all []section) {
+	dead, deadErr := s.Operator.DeadGroups(r.Context(), operate.Filter{})
+	held, heldErr := s.Operator.HeldKeys(r.Context())
+	if err := errors.Join(deadErr, heldErr); err != nil && r.Context().Err() == nil {
+		s.Log.Warn("cannot count what waits for a person", zap.Error(err))
+	}
+	for i := range all {
+		switch all[i].Path {
+		case "/dead":
+			all[i].Count = dead.Total
+		case "/keys":
+			for _, count := range held {
+				all[i].Count += count
+			}
+		}
+	}
+}
+
+// render buffers, so that a fault in a template is an error and never half a page.
+func (s *server) render(w http.ResponseWriter, status int, name string, data any) {
+	var page bytes.Buffer
+	if err := s.templates.ExecuteTemplate(&page, name, data); err != nil {
+		s.Log.Error("cannot render a page", zap.String("page", name), zap.Error(err))
+		writeProblem(w, &refusal{http.StatusInternalServerError, "internal", "The page could not be made; the server's log has the cause."})
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(status)
+	_, _ = page.WriteTo(w) // A client that has left needs no answer.
+}

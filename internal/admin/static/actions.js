@@ -1,0 +1,39 @@
+// Actions on one thing: at once (data-post), or after a dialog (data-ask).
+import { on, one, show, toast } from "./dom.js";
+import { refresh } from "./live.js";
+import { post, withFields } from "./request.js";
+
+on("click", "[data-post]", async (button) => {
+  try {
+    await post(button.dataset.post);
+    toast(button.dataset.done);
+  } catch (error) {
+    toast(error.message);
+  }
+  refresh({ force: true });
+});
+
+on("click", "[data-ask]", (button) => {
+  const dialog = document.getElementById(button.dataset.ask);
+  show(one("[role=alert]", dialog), "");
+  dialog.showModal();
+});
+
+on("submit", "dialog[data-done] form", async (form, event) => {
+  event.preventDefault();
+  const dialog = form.closest("dialog");
+  const confirm = one("[data-confirm]", dialog);
+  confirm.disabled = true;
+  try {
+    await post(dialog.dataset.path, withFields({}, form));
+    dialog.close();
+    toast(dialog.dataset.done);
+    if (dialog.dataset.then) location.assign(dialog.dataset.then);
+    else refresh({ force: true });
+  } catch (error) {
+    show(one("[role=alert]", dialog), error.message);
+  }
+  confirm.disabled = false;
+});
+
+on("click", "[data-cancel]", (button) => button.closest("dialog").close());
