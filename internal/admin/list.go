@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/onceward/onceward/internal/operate"
 )
@@ -43,7 +44,7 @@ func (l list) Unfiltered() string { return l.path }
 // Filtered reports whether anything narrows the list.
 func (l list) Filtered() bool {
 	for name := range l.Query {
-		if !slices.Contains([]string{"cursor", "limit", "groups"}, name) && l.Query.Get(name) != "" {
+		if !slices.Contains([]string{"cursor", "limit", "groups"}, name) && strings.TrimSpace(l.Query.Get(name)) != "" {
 			return true
 		}
 	}
