@@ -9,3 +9,6 @@ create schema if not exists onceward;
 
 -- name: SchemaVersion :one
 select coalesce(max(version_id), 0)::bigint as version from onceward.migrations;
+
+-- name: Fsync :one
+select current_setting('fsync')::boolean as fsync;

@@ -43,7 +43,7 @@ func Compile(cfg *config.Config) (*Catalog, error) {
 		if err != nil {
 			return nil, cfg.Locate(err, "sources", name)
 		}
-		c.Sources[name] = &Source{Registration: Registration{Name: name}, Config: cfg.Sources[name], Identifier: identifier}
+		c.Sources[name] = &Source{Registration: Registration{Name: name, Scope: name}, Config: cfg.Sources[name], Identifier: identifier}
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Handlers)) {
 		if err := c.addHandler(name); err != nil {

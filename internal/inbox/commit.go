@@ -12,7 +12,7 @@ import (
 var commitLimits = store.GroupLimits{Commits: 2, Items: 1024, Bytes: 4 << 20}
 
 const (
-	maxWaitingBytes = 128 << 20
+	maxWaitingBytes = 80 << 20
 	// itemOverhead stands for an item's headers and bookkeeping in the byte limits.
 	itemOverhead = 1 << 10
 	// lockWait is how long a commit waits for another transaction that holds one of its keys.

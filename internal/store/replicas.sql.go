@@ -16,8 +16,7 @@ with silent as materialized (
     select a.pid
     from pg_catalog.pg_locks l
     join pg_catalog.pg_stat_activity a on a.pid = l.pid
-    where exists (select from silent)
-        and l.locktype = 'advisory' and l.classid = 1869505381 and l.objsubid = 2
+    where l.locktype = 'advisory' and l.classid = 1869505381 and l.objsubid = 2
         and l.objid::bigint in (select id from silent)
         and a.datname = current_database() and a.xact_start < now() - interval '10 seconds'
 )
@@ -33,10 +32,14 @@ func (q *Queries) EndSilentReplicasWork(ctx context.Context) (int64, error) {
 	return ended, err
 }
 
-const heartbeat = `-- name: Heartbeat :exec
+const heartbeat = `-- name: Heartbeat :one
 insert into onceward.replicas (id, host, version, handler_ids, open_breakers) overriding system value
 values ($1, $2, $3, $4, $5)
 on conflict (id) do update set seen_at = now(), open_breakers = excluded.open_breakers
+returning exists (
+    select from onceward.replicas r
+    where r.id <> $1 and r.seen_at between now() - interval '1 hour' and now() - interval '10 seconds'
+) as others_silent
 `
 
 type HeartbeatParams struct {
@@ -47,18 +50,23 @@ type HeartbeatParams struct {
 	OpenBreakers []int32
 }
 
-func (q *Queries) Heartbeat(ctx context.Context, arg HeartbeatParams) error {
-	_, err := q.db.Exec(ctx, heartbeat,
+func (q *Queries) Heartbeat(ctx context.Context, arg HeartbeatParams) (bool, error) {
+	row := q.db.QueryRow(ctx, heartbeat,
 		arg.ID,
 		arg.Host,
 		arg.Version,
 		arg.HandlerIds,
 		arg.OpenBreakers,
 	)
-	return err
+	var others_silent bool
+	err := row.Scan(&others_silent)
+	return others_silent, err
 }
 
 const joinReplicas = `-- name: JoinReplicas :one
+with forgotten as (
+    delete from onceward.replicas where seen_at < now() - interval '1 hour'
+)
 insert into onceward.replicas (host, version, handler_ids) values ($1, $2, $3) returning id
 `
 
@@ -76,7 +84,7 @@ func (q *Queries) JoinReplicas(ctx context.Context, arg JoinReplicasParams) (int
 }
 
 const leaveReplicas = `-- name: LeaveReplicas :exec
-delete from onceward.replicas where id = $1 or seen_at < now() - interval '1 hour'
+delete from onceward.replicas where id = $1
 `
 
 func (q *Queries) LeaveReplicas(ctx context.Context, id int32) error {

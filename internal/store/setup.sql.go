@@ -18,6 +18,17 @@ func (q *Queries) CreateSchema(ctx context.Context) error {
 	return err
 }
 
+const fsync = `-- name: Fsync :one
+select current_setting('fsync')::boolean as fsync
+`
+
+func (q *Queries) Fsync(ctx context.Context) (bool, error) {
+	row := q.db.QueryRow(ctx, fsync)
+	var fsync bool
+	err := row.Scan(&fsync)
+	return fsync, err
+}
+
 const lockSetup = `-- name: LockSetup :exec
 select pg_advisory_xact_lock(1869505380, 0)
 `

@@ -13,8 +13,12 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// CoreConns is how many connections stay free of handlers, for the doors and for upkeep.
-const CoreConns = 8
+const (
+	// CoreConns is how many connections stay free of handlers, for the doors and for upkeep.
+	CoreConns = 8
+	// MinConns is the smallest pool that a server can work with.
+	MinConns = 4
+)
 
 // DB is a pool with the product's queries.
 type DB struct {

@@ -1,0 +1,92 @@
+package app
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/onceward/onceward/internal/problem"
+	"github.com/onceward/onceward/internal/webhook"
+)
+
+// Handler serves the webhooks, the gateway's APIs, /healthz and /readyz.
+func (a *App) Handler() http.Handler {
+	rest := a.gateway.Wrap(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		problem.Write(w, http.StatusNotFound, "not-found", "Nothing is served here. Webhooks go to "+webhook.Prefix+"{source}.")
+	}))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch path := r.URL.Path; {
+		case strings.HasPrefix(path, webhook.Prefix):
+			a.webhooks.ServeHTTP(w, r)
+		case path == "/healthz", path == "/readyz":
+			a.serveHealth(w, r)
+		default:
+			rest.ServeHTTP(w, r)
+		}
+	})
+}
+
+// health is public, so it has no names and no error texts; onceward status has those.
+type health struct {
+	Status           string `json:"status"`
+	Database         string `json:"database"`
+	NATS             string `json:"nats,omitempty"`
+	StalledConsumers int    `json:"stalled_consumers,omitempty"`
+	OpenBreakers     int    `json:"open_breakers,omitempty"`
+}
+
+// serveHealth answers 200 on /healthz while the process runs, since a restart mends no
+// outage, and on /readyz while a webhook could be stored.
+func (a *App) serveHealth(w http.ResponseWriter, r *http.Request) {
+	databaseUp := a.database.up(r.Context(), a.db.Pool.Ping)
+	report := health{Status: "ok", Database: upOrDown(databaseUp), OpenBreakers: len(a.dispatcher.OpenBreakers())}
+	if a.js != nil {
+		report.NATS = upOrDown(a.js.Conn().IsConnected())
+	}
+	for _, door := range a.consumers {
+		if door.Troubled() {
+			report.StalledConsumers++
+		}
+	}
+	if !databaseUp || report.NATS == "down" || report.StalledConsumers > 0 || report.OpenBreakers > 0 {
+		report.Status = "degraded"
+	}
+	if a.stopping.Load() {
+		report.Status = "stopping"
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	if r.URL.Path == "/readyz" && (a.stopping.Load() || !databaseUp) {
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}
+	_ = json.NewEncoder(w).Encode(report) // Fails only if the caller has gone.
+}
+
+func upOrDown(up bool) string {
+	if up {
+		return "up"
+	}
+	return "down"
+}
+
+// databaseProbe keeps a flood of health checks from reaching Postgres.
+type databaseProbe struct {
+	mu      sync.Mutex
+	checked time.Time
+	wasUp   bool
+}
+
+func (p *databaseProbe) up(ctx context.Context, ping func(context.Context) error) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if time.Since(p.checked) > 250*time.Millisecond {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 900*time.Millisecond)
+		defer cancel()
+		p.wasUp = ping(ctx) == nil
+		p.checked = time.Now()
+	}
+	return p.wasUp
+}
