@@ -3,6 +3,7 @@ rule_files: [alerts.yaml]
 
 tests:
   - name: healthy traffic, with a stray forgery and a busy consumer, is quiet
+    interval: 1m
     input_series:
       - {series: 'onceward_build_info', values: 1x30}
       - {series: 'onceward_database_up', values: 1x30}
@@ -16,6 +17,7 @@ tests:
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 30m, exp_samples: []}
 
   - name: each trouble fires once, however many replicas report it
+    interval: 1m
     input_series:
       - {series: 'onceward_build_info', values: 1x30}
       - {series: 'onceward_dead_letters{instance="1",source="a",handler="h",reason="failed"}', values: 5x30}
