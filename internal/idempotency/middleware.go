@@ -171,7 +171,7 @@ func (x *exchange) record(ctx context.Context, session *store.Session, next http
 				zap.ByteString("stack", debug.Stack()))
 		}
 	}()
-	w := &recorder{header: http.Header{}, limit: max(x.policy.maxResponse, maxRecorded)}
+	w := &recorder{header: http.Header{}}
 	next.ServeHTTP(w, request)
 	return w.result()
 }

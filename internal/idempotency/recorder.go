@@ -5,14 +5,13 @@ import (
 	"net/http"
 )
 
-// maxRecorded is the largest response that a handler may write, unless it may store larger ones.
+// maxRecorded is the largest response that a handler may write.
 const maxRecorded = 64 << 20
 
 // recorder keeps a handler's response until its transaction has committed. It can neither be
 // flushed nor hijacked, since either would let bytes out first.
 type recorder struct {
 	header http.Header
-	limit  int64
 	answer answer
 	err    error
 }
@@ -36,8 +35,8 @@ func (w *recorder) WriteHeader(status int) {
 
 func (w *recorder) Write(piece []byte) (int, error) {
 	w.WriteHeader(http.StatusOK)
-	if int64(len(w.answer.body)+len(piece)) > w.limit {
-		w.err = fmt.Errorf("the response is larger than the %d bytes that can wait for the commit", w.limit)
+	if len(w.answer.body)+len(piece) > maxRecorded {
+		w.err = fmt.Errorf("the response is larger than the %d bytes that can wait for the commit", maxRecorded)
 	}
 	if w.err != nil {
 		return 0, w.err
