@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
 
@@ -203,7 +204,10 @@ type KeyDetail struct {
 
 	Header http.Header `json:"headers,omitempty"`
 	// Body is decompressed.
-	Body []byte `json:"body_base64,omitempty"`
+	Body []byte `json:"-"`
+	// Text or Binary is the body as JSON carries it.
+	Text   string `json:"body,omitempty"`
+	Binary []byte `json:"body_base64,omitempty"`
 }
 
 // ShowKey reads one record, by its ID.
@@ -221,6 +225,11 @@ func (o *Operator) ShowKey(ctx context.Context, id string) (KeyDetail, error) {
 				detail.Body = body
 				delete(detail.Header, "Content-Encoding")
 			}
+		}
+		if utf8.Valid(detail.Body) {
+			detail.Text = string(detail.Body)
+		} else {
+			detail.Binary = detail.Body
 		}
 		return detail, err
 	})

@@ -31,6 +31,9 @@ type KeyAnswer struct {
 // ResolveKey stores the answer of a held key, or of one whose own was too large. Copies of its
 // request then get that answer, for a whole ttl.
 func (o *Operator) ResolveKey(ctx context.Context, id string, answer KeyAnswer, actor string) (Key, error) {
+	if len(answer.Body) > MaxKeyAnswer {
+		return Key{}, invalidf("the body is larger than %d MiB", MaxKeyAnswer>>20)
+	}
 	// An editor's byte order mark would stop a client from parsing the answer.
 	answer.Body = bytes.TrimPrefix(answer.Body, []byte("\ufeff"))
 	headers, err := answer.storedHeader()
@@ -95,8 +98,6 @@ func (a KeyAnswer) storedHeader() ([]byte, error) {
 	switch {
 	case a.Status < http.StatusOK || a.Status > 599:
 		return nil, invalidf("the status is %d: give one from 200 to 599", a.Status)
-	case len(a.Body) > MaxKeyAnswer:
-		return nil, invalidf("the body is larger than %d MiB", MaxKeyAnswer>>20)
 	case len(a.Body) > 0 && (a.Status == http.StatusNoContent || a.Status == http.StatusNotModified):
 		return nil, invalidf("a response with status %d has no body: leave the body out, or use 200", a.Status)
 	}
