@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/onceward/onceward/internal/operate"
+)
+
+type keysResolveCmd struct {
+	keyFlags
+	actorFlag
+
+	Status   int      `help:"The answer's status." placeholder:"CODE" required:""`
+	Body     string   `help:"The answer's body." placeholder:"TEXT" xor:"body"`
+	BodyFile string   `help:"A file with the answer's body, or - for standard input." placeholder:"FILE" xor:"body"`
+	Header   []string `help:"A header of the answer. Repeat it for several. Default: a Content-Type that fits the body." placeholder:"'NAME: VALUE'" sep:"none"`
+	JSON     bool     `help:"Print the record as JSON."`
+}
+
+func (*keysResolveCmd) Help() string {
+	return "Use it when the request did take effect. Retries then get this answer.\n\n" + examples(
+		`onceward keys resolve order-17 --status 201 --body '{"id":"pay_81"}'`,
+		"onceward keys resolve order-17 --status 201 --body-file answer.json --header 'Location: /payments/81'")
+}
+
+func (c *keysResolveCmd) Run(ctx context.Context, env *environment) error {
+	answer, err := c.answer(env.stdin)
+	if err != nil {
+		return err
+	}
+	o, id, err := c.open(ctx, env)
+	if err != nil {
+		return err
+	}
+	key, err := o.ResolveKey(ctx, id, answer, c.actor())
+	switch {
+	case err != nil:
+		return err
+	case c.JSON:
+		return writeJSON(env.stdout, key)
+	}
+	newScreen(env.stdout).say("", "Resolved %s. Retries get status %d until %s.", key.Key, key.Status, timestamp(key.ExpiresAt))
+	return nil
+}
+
+func (c *keysResolveCmd) answer(stdin io.Reader) (answer operate.KeyAnswer, err error) {
+	answer = operate.KeyAnswer{Status: c.Status, Header: http.Header{}, Body: []byte(c.Body)}
+	for _, line := range c.Header {
+		name, value, ok := strings.Cut(line, ":")
+		if !ok {
+			return answer, fmt.Errorf("--header %q has no colon: write 'Name: value'", line)
+		}
+		answer.Header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
+	if c.BodyFile == "" {
+		return answer, nil
+	}
+	from := stdin
+	if c.BodyFile != "-" {
+		file, err := os.Open(c.BodyFile)
+		if err != nil {
+			return answer, err
+		}
+		defer func() { _ = file.Close() }()
+		from = file
+	}
+	answer.Body, err = io.ReadAll(io.LimitReader(from, operate.MaxKeyAnswer+1))
+	return answer, err
+}
+
+type keysReleaseCmd struct {
+	keyFlags
+	actorFlag
+
+	Force bool `help:"Free a key that is already answered, although a retry will then run again."`
+	JSON  bool `help:"Print the record that was removed as JSON."`
+}
+
+func (*keysReleaseCmd) Help() string {
+	return "Use it only when the request did not take effect, or a retry will repeat it.\n\n" + examples("onceward keys release order-17")
+}
+
+func (c *keysReleaseCmd) Run(ctx context.Context, env *environment) error {
+	o, id, err := c.open(ctx, env)
+	if err != nil {
+		return err
+	}
+	key, err := o.ReleaseKey(ctx, id, c.Force, c.actor())
+	switch {
+	case err != nil:
+		return err
+	case c.JSON:
+		return writeJSON(env.stdout, key)
+	}
+	newScreen(env.stdout).say("", "Released %s. The next request with this key will run.", key.Key)
+	return nil
+}
