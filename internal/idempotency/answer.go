@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/onceward/onceward/internal/event"
 )
@@ -63,7 +64,7 @@ func (a *answer) send(w http.ResponseWriter, r *http.Request) error {
 	if !decode && a.rest == nil {
 		header["Content-Length"] = []string{strconv.Itoa(len(a.body))}
 		w.WriteHeader(a.status)
-		_, _ = w.Write(a.body) // A client that has left can ask again.
+		_, _ = clientStream{w: w}.Write(a.body) // A client that has left can ask again.
 		return nil
 	}
 	var body io.Reader = bytes.NewReader(a.body)
@@ -78,8 +79,25 @@ func (a *answer) send(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	w.WriteHeader(a.status)
-	_, err := io.Copy(w, body)
+	_, err := io.Copy(clientStream{w: w}, body)
 	return err
+}
+
+// clientStream gives up on a client that has stopped reading, which would otherwise keep its
+// share of the budget for ever.
+type clientStream struct {
+	w     http.ResponseWriter
+	flush bool
+}
+
+func (c clientStream) Write(piece []byte) (int, error) {
+	control := http.NewResponseController(c.w)
+	_ = control.SetWriteDeadline(time.Now().Add(streamPause)) // A wrapped writer may have no deadlines.
+	n, err := c.w.Write(piece)
+	if c.flush {
+		_ = control.Flush() // The next write reports a client that has left.
+	}
+	return n, err
 }
 
 // dropHopByHop deletes the headers that concern one connection. Upgrade is among them: what

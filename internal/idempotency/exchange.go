@@ -87,7 +87,10 @@ func (x *exchange) identify() *refusal {
 	if refused := x.readBody(); refused != nil {
 		return refused
 	}
-	view := viewOf(x.r.Header, x.body, p.maxBody)
+	view, err := viewOf(x.r.Header, x.body, p.maxBody, x.charge)
+	if err != nil {
+		return overloaded.because(err)
+	}
 	var scope string
 	if p.scope != nil {
 		if scope, err = p.scope(x.r, view); err != nil {
@@ -114,6 +117,12 @@ func (x *exchange) readBody() *refusal {
 		return bodyUnreadable.because(err)
 	case max(x.r.ContentLength, int64(len(x.body))) > limit:
 		return bodyTooLarge.saying("The limit is %d bytes.", limit)
+	case len(x.body) > 0:
+	// Outer middleware has read the body. Taken as empty, it would make every request the same.
+	case len(x.r.PostForm) > 0 && (x.r.MultipartForm == nil || len(x.r.MultipartForm.File) == 0):
+		x.body = []byte(x.r.PostForm.Encode())
+	case x.r.ContentLength > 0 || x.r.MultipartForm != nil:
+		return rolledBack.because(errors.New("the body was read before the Idempotent middleware: move that code inside it, or restore r.Body"))
 	}
 	return nil
 }

@@ -3,7 +3,7 @@ package idempotency
 import (
 	"bytes"
 	"crypto/sha256"
-	"io"
+	"errors"
 	"mime"
 	"net/http"
 	"strings"
@@ -41,13 +41,17 @@ func overrides(header http.Header) string {
 
 // viewOf reads a body without its compression, whose bytes can differ between two copies. A body
 // that cannot be decoded within the limit is taken as it came.
-func viewOf(header http.Header, body []byte, limit int64) *event.View {
+func viewOf(header http.Header, body []byte, limit int64, grow func(bytes int64) bool) (*event.View, error) {
 	if plain, ok := Decode(header, bytes.NewReader(body)); ok {
-		if decoded, err := io.ReadAll(io.LimitReader(plain, limit+1)); err == nil && int64(len(decoded)) <= limit {
+		decoded, err := readUpTo(plain, -1, limit, grow)
+		if errors.Is(err, errOverBudget) {
+			return nil, err
+		}
+		if err == nil && int64(len(decoded)) <= limit {
 			body = decoded
 		}
 	}
-	return event.NewView(event.Message{Header: header, Body: body})
+	return event.NewView(event.Message{Header: header, Body: body}), nil
 }
 
 // fingerprint digests a request's method, URL and body.

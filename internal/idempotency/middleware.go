@@ -78,6 +78,8 @@ func (g *Gateway) guard(x *exchange, next http.Handler) *refusal {
 	switch {
 	case refused != nil:
 		return refused
+	case t.verdict == replay && t.first.Size > freeBytes && !x.charge(int64(t.first.Size)):
+		return overloaded.because(errOverBudget)
 	case t.answer == nil:
 		return x.answerRepeat(t.verdict, t.first)
 	}

@@ -178,3 +178,19 @@ func TestMiddlewareTimeoutRollsBack(t *testing.T) {
 	r.expect(request{key: "k"}, 500, "rolled-back")
 	r.expectRows(0, 0)
 }
+
+func TestMiddlewareNoticesABodyThatWasReadEarlier(t *testing.T) {
+	r := startMiddleware(t, func(m *Middleware) {
+		m.User = func(r *http.Request) string {
+			_ = r.ParseForm()
+			_, _ = io.Copy(io.Discard, r.Body)
+			return "alice"
+		}
+	}, created)
+	form := http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}
+	r.expect(request{key: "k", body: "amount=1", header: form}, 201, "first")
+	r.expect(request{key: "k", body: "amount=1", header: form}, 201, "replay")
+	r.expect(request{key: "k", body: "amount=2", header: form}, 409, "key-mismatch")
+	r.expect(request{key: "json", body: `{"amount":1}`}, 500, "rolled-back")
+	r.expectRows(1, 1)
+}

@@ -46,12 +46,14 @@ func (g *Gateway) proxy(rt *route, x *exchange) *refusal {
 		return g.callOnce(rt, x, reserved)
 	}
 	if v == replay && len(first.Body) < int(first.Size) {
+		if !x.charge(int64(first.Size)) {
+			return overloaded.because(errOverBudget)
+		}
 		ctx, cancel := context.WithTimeout(x.r.Context(), commitTimeout)
 		defer cancel()
 		if first, err = load(ctx, g.db.Queries, x.hash); err != nil || first == nil {
 			return unavailable.because(err)
 		}
-		x.charge(int64(first.Size))
 		v = decide(x.identity, first)
 	}
 	return x.answerRepeat(v, first)
@@ -156,24 +158,14 @@ func (g *Gateway) passThrough(rt *route, x *exchange) *refusal {
 		header[name] = values
 	}
 	x.w.WriteHeader(response.StatusCode)
-	var out io.Writer = x.w
-	if response.ContentLength < 0 {
-		out = flushing{x.w}
+	out := clientStream{w: x.w, flush: response.ContentLength < 0}
+	if out.flush {
 		_, _ = out.Write(nil)
 	}
 	if _, err := io.Copy(out, call.stream()); err != nil && x.r.Context().Err() == nil {
 		x.abort(err)
 	}
 	return nil
-}
-
-// flushing passes each piece of a stream on at once.
-type flushing struct{ w http.ResponseWriter }
-
-func (f flushing) Write(piece []byte) (int, error) {
-	n, err := f.w.Write(piece)
-	_ = http.NewResponseController(f.w).Flush() // The next write reports a client that has left.
-	return n, err
 }
 
 func noAnswer(err error) *refusal {

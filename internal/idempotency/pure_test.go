@@ -61,7 +61,8 @@ func fingerprintOf(method, target, body string, header ...string) event.Key {
 	for i := 0; i < len(header); i += 2 {
 		r.Header.Set(header[i], header[i+1])
 	}
-	return fingerprint(r, viewOf(r.Header, []byte(body), 1<<20))
+	view, _ := viewOf(r.Header, []byte(body), 1<<20, func(int64) bool { return true })
+	return fingerprint(r, view)
 }
 
 func gzipped(text string, at time.Time) string {

@@ -68,10 +68,9 @@ func forwardedHeader(x *exchange) http.Header {
 func (rt *route) upstreamRequest(x *exchange) *http.Request {
 	from := x.r.URL
 	to := &url.URL{Scheme: rt.upstream.Scheme, Host: rt.upstream.Host, RawQuery: from.RawQuery, ForceQuery: from.ForceQuery}
-	// Opaque is sent byte for byte, but two leading slashes would make it a host.
-	if path := rawPath(x.r); strings.HasPrefix(path, "//") {
-		to.Path, to.RawPath = unescape(path), path
-	} else {
+	to.Path, to.RawPath = from.Path, from.RawPath
+	// Opaque keeps the bytes that net/http would escape, but two leading slashes would make it a host.
+	if path := rawPath(x.r); path != to.EscapedPath() && !strings.HasPrefix(path, "//") {
 		to.Opaque = path
 	}
 	header := forwardedHeader(x)
