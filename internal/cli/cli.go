@@ -20,6 +20,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/handler"
 )
 
 // group is a heading in the list of commands.
@@ -61,7 +62,7 @@ const (
 )
 
 // Main runs the command line and exits. The bindings serve the configuration's go handlers.
-func Main(bindings any) {
+func Main(bindings handler.Bindings) {
 	os.Exit(run(&environment{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, bindings: bindings}, os.Args[1:]))
 }
 

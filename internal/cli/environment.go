@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/handler"
 )
 
 const defaultConfig = "onceward.yaml"
@@ -23,7 +24,7 @@ type environment struct {
 	stdin    io.Reader
 	stdout   io.Writer
 	stderr   io.Writer
-	bindings any
+	bindings handler.Bindings
 
 	logBuffer atomic.Pointer[zapcore.BufferedWriteSyncer]
 	closers   []func()
