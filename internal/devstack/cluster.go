@@ -17,7 +17,8 @@ import (
 	"syscall"
 )
 
-const superuser = "onceward"
+// superuser is not "onceward": Postgres searches the schema named after the user first, and that one is ours.
+const superuser = "postgres"
 
 // cluster is a folder with Postgres's data, its password and its log.
 type cluster struct {

@@ -115,7 +115,7 @@ var postgresTemplate = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	build := sha256.Sum256(fmt.Append(nil, bin, server.ModTime().Unix()))
-	dir := filepath.Join(cache, "onceward", fmt.Sprintf("postgres-%x", build[:6]))
+	dir := filepath.Join(cache, "onceward", fmt.Sprintf("cluster-%x", build[:6]))
 	return dir, locked(dir, func() error {
 		return devstack.InitPostgres(context.Background(), devstack.PostgresOptions{Dir: dir, Bin: bin})
 	})
