@@ -54,6 +54,14 @@ left join lateral (
 ) lane on true
 order by w.place;
 
+-- name: LockDead :exec
+select onceward.lock_dead(@seqs::bigint[], @handler_ids::integer[]);
+
+-- name: KeepDeadSince :many
+select w.seq::bigint as seq, w.handler::integer as handler_id
+from (select unnest(@seqs::bigint[]) as seq, unnest(@handler_ids::integer[]) as handler, unnest(@times::timestamptz[]) as at) w
+where (select l.at from onceward.dead_letters l where l.event_seq = w.seq and l.handler_id = w.handler) = w.at;
+
 -- name: LockHeld :many
 -- The lock is the claim: whoever waited for it finds the dead letter gone.
 select l.event_seq from onceward.dead_letters l

@@ -63,10 +63,16 @@ select d.event_seq, d.handler_id, 'replayed', @actor::text, clock_timestamp()
 from (select unnest(@seqs::bigint[]) as seq) f,
     lateral (select event_seq, handler_id from onceward.deliveries where event_seq = f.seq and handler_id = @handler::integer limit 1) d;
 
+-- name: FindWaiting :many
+select d.event_seq from onceward.deliveries d
+where d.event_seq > @past_seq::bigint and d.handler_id + 0 = @handler::integer and not d.dead
+order by d.event_seq
+limit @most;
+
 -- name: LockWork :many
-select d.event_seq, d.handler_id, coalesce(d.lease_until > now(), false)::boolean as running
+select d.event_seq, d.handler_id, d.dead, coalesce(d.lease_until > now(), false)::boolean as running
 from onceward.deliveries d
-where d.event_seq = any(@seqs::bigint[])
+where d.event_seq = any(@seqs::bigint[]) and @handler::integer in (0, d.handler_id)
 order by d.event_seq, d.handler_id
 for update;
 

@@ -193,8 +193,8 @@ func (*deadDiscardCmd) Help() string {
 }
 
 func (c *deadDiscardCmd) Run(ctx context.Context, env *environment) error {
-	return bulkCommand{
-		action: operate.DiscardDead, verb: "Discard", past: "Discarded", noun: "dead letter",
-		warning: "Their effects will not run, nor those of handlers that run after them.",
-	}.run(ctx, env, &c.bulkFlags, operate.Bulk{})
+	return bulkCommand{action: operate.DiscardDead, verb: "Discard", past: "Discarded", noun: "dead letter", warning: discardWarning}.
+		run(ctx, env, &c.bulkFlags, operate.Bulk{})
 }
+
+const discardWarning = "Their effects will not run, nor those of handlers that run after them."

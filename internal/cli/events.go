@@ -10,15 +10,16 @@ import (
 	"github.com/onceward/onceward/internal/operate"
 )
 
-var _ = register(groupOperate, "events", "List, show, tail, replay, import or erase events.", &eventsCmd{})
+var _ = register(groupOperate, "events", "List, show, tail, replay, discard, import or erase events.", &eventsCmd{})
 
 type eventsCmd struct {
-	List   eventsListCmd   `cmd:"" help:"List stored events, the latest first."`
-	Show   eventsShowCmd   `cmd:"" help:"Show an event, and all that happened to it."`
-	Tail   eventsTailCmd   `cmd:"" help:"Print events as they are admitted, on any replica."`
-	Replay eventsReplayCmd `cmd:"" help:"Run a handler on stored events that it has not run on."`
-	Import eventsImportCmd `cmd:"" help:"Mark the IDs on standard input as seen."`
-	Erase  eventsEraseCmd  `cmd:"" help:"Remove events' content for good, and keep their IDs."`
+	List    eventsListCmd    `cmd:"" help:"List stored events, the latest first."`
+	Show    eventsShowCmd    `cmd:"" help:"Show an event, and all that happened to it."`
+	Tail    eventsTailCmd    `cmd:"" help:"Print events as they are admitted, on any replica."`
+	Replay  eventsReplayCmd  `cmd:"" help:"Run a handler on stored events that it has not run on."`
+	Discard eventsDiscardCmd `cmd:"" help:"Give up a handler's waiting work, as after its removal."`
+	Import  eventsImportCmd  `cmd:"" help:"Mark the IDs on standard input as seen."`
+	Erase   eventsEraseCmd   `cmd:"" help:"Remove events' content for good, and keep their IDs."`
 }
 
 type eventsListCmd struct {
@@ -151,6 +152,18 @@ func (c *eventsReplayCmd) Run(ctx context.Context, env *environment) error {
 		command.warning = "Where the handler has run on an event before, its effect will happen a second time."
 	}
 	return command.run(ctx, env, &c.bulkFlags, operate.Bulk{Again: c.Again})
+}
+
+type eventsDiscardCmd struct{ bulkFlags }
+
+func (*eventsDiscardCmd) Help() string {
+	return "The events stay, and so does other handlers' work on them, unless it runs after this one. For dead letters, use dead discard.\n\n" +
+		examples("onceward events discard --handler old-search", "onceward events discard --handler reminder --until 1d --dry-run")
+}
+
+func (c *eventsDiscardCmd) Run(ctx context.Context, env *environment) error {
+	return bulkCommand{action: operate.DiscardEvents, verb: "Discard", past: "Discarded", noun: "waiting event", warning: discardWarning}.
+		run(ctx, env, &c.bulkFlags, operate.Bulk{})
 }
 
 type eventsEraseCmd struct {

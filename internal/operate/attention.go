@@ -88,7 +88,8 @@ func (h HandlerStatus) attention(now time.Time, serving bool) (all []Attention) 
 	waiting := Plural(h.Backlog, "event") + " waiting"
 	switch {
 	case h.Orphaned && h.Backlog > 0:
-		add("orphaned", "has "+waiting+", and no replica runs it", "restore the handler, or give its successor \"was: "+h.Name+"\"")
+		add("orphaned", "has "+waiting+", and no replica runs it",
+			"restore it, give its successor \"was: "+h.Name+"\", or run onceward events discard --handler "+h.Name)
 	case h.Paused:
 		add("paused", "is paused, with "+waiting, "onceward resume "+h.Name)
 	case h.BreakerOpen:

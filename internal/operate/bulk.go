@@ -17,7 +17,9 @@ const (
 	DiscardDead Action = "dead discard"
 	// ReplayEvents gives stored events to the filter's handler.
 	ReplayEvents Action = "events replay"
-	EraseEvents  Action = "events erase"
+	// DiscardEvents gives up the waiting work of the filter's handler.
+	DiscardEvents Action = "events discard"
+	EraseEvents   Action = "events erase"
 )
 
 const (
@@ -78,13 +80,13 @@ type job struct {
 }
 
 func (o *Operator) newJob(ctx context.Context, action Action, bulk Bulk) (*job, error) {
-	switch {
-	case action != ReplayDead && action != DiscardDead && action != ReplayEvents && action != EraseEvents:
+	switch ofHandler := action == ReplayEvents || action == DiscardEvents; {
+	case !ofHandler && action != ReplayDead && action != DiscardDead && action != EraseEvents:
 		return nil, invalidf("there is no action %q", action)
-	case action == ReplayEvents && bulk.Filter.Handler == "":
-		return nil, invalidf("say which handler should get these events, with --handler")
-	case action == ReplayEvents && bulk.Filter.asksForDead():
-		return nil, invalidf("a reason, an error or a group chooses dead letters: use onceward dead replay")
+	case ofHandler && bulk.Filter.Handler == "":
+		return nil, invalidf("%s is for one handler: name it with --handler", action)
+	case ofHandler && bulk.Filter.asksForDead():
+		return nil, invalidf("a reason, an error or a group chooses dead letters: see onceward dead --help")
 	case bulk.Filter.IsZero() && !bulk.All:
 		return nil, invalidf("%s needs a filter, such as --id or --handler, or else --all", action)
 	case bulk.Limit < 0 || !(bulk.Rate >= 0):
@@ -117,6 +119,8 @@ func (o *Operator) Preview(ctx context.Context, action Action, bulk Bulk) (previ
 	switch action {
 	case ReplayEvents:
 		err = j.run(ctx, j.countBackfill)
+	case DiscardEvents:
+		err = j.run(ctx, j.countWaiting)
 	case EraseEvents:
 		err = j.run(ctx, j.countErase)
 	default:
@@ -133,7 +137,8 @@ func (o *Operator) Apply(ctx context.Context, action Action, bulk Bulk) (Outcome
 		return Outcome{}, err
 	}
 	err = j.run(ctx, map[Action]func(context.Context, []position) error{
-		ReplayDead: j.replayDead, DiscardDead: j.discardDead, ReplayEvents: j.backfill, EraseEvents: j.erase,
+		ReplayDead: j.replayDead, DiscardDead: j.discardDead,
+		ReplayEvents: j.backfill, DiscardEvents: j.discardWaiting, EraseEvents: j.erase,
 	}[action])
 	return j.outcome, err
 }
@@ -184,8 +189,11 @@ func (j *job) next(ctx context.Context, w walk) ([]position, error) {
 		x.Until = j.AsOf
 	}
 	return read(ctx, j.Operator, func(s snapshot) (found []position, err error) {
-		if j.action == ReplayEvents || j.action == EraseEvents {
+		switch j.action {
+		case ReplayEvents, EraseEvents:
 			return s.findEvents(ctx, x, w)
+		case DiscardEvents:
+			return s.findWaiting(ctx, x, w)
 		}
 		letters, err := s.FindDead(ctx, x.deadParams(w, j.reasons()...))
 		for _, letter := range letters {

@@ -62,7 +62,7 @@ func (j *job) erase(ctx context.Context, places []position) error {
 
 // abandon discards all the work of those events on which no call is under way.
 func (j *job) abandon(ctx context.Context, q *store.Queries, seqs []int64) error {
-	rows, err := q.LockWork(ctx, seqs)
+	rows, err := q.LockWork(ctx, seqs, 0)
 	if err != nil {
 		return err
 	}

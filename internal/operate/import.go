@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -176,6 +177,8 @@ var unescaper = strings.NewReplacer(`\\`, "", `\:`, "")
 func (r *idReader) checkParts(parts []string) ([]string, error) {
 	want := max(1, r.parts)
 	switch {
+	case slices.Contains(parts, ""):
+		return nil, errors.New("a column is empty: export only the ID, or pass --raw if the whole line is the ID")
 	case len(parts) == want:
 		return parts, nil
 	case want == 1:

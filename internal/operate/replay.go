@@ -65,8 +65,30 @@ func (j *job) step(ctx context.Context, fn func(context.Context, *store.Queries)
 func (j *job) discardDead(ctx context.Context, letters []position) error {
 	ofHandlers, held := splitHeld(letters)
 	return j.step(ctx, func(ctx context.Context, q *store.Queries) (int64, error) {
-		return j.discard(ctx, q, ofHandlers, held)
+		claimed, err := claimDead(ctx, q, ofHandlers)
+		if err != nil {
+			return 0, err
+		}
+		return j.discard(ctx, q, claimed, held)
 	})
+}
+
+// claimDead locks the dead letters that are still the ones that were listed. One that another
+// operator replayed meanwhile may have died again, as unknown, and nobody has asked for that one.
+func claimDead(ctx context.Context, q *store.Queries, letters []position) ([]position, error) {
+	p := store.KeepDeadSinceParams{Seqs: seqsOf(letters), HandlerIds: handlersOf(letters)}
+	if err := q.LockDead(ctx, p.Seqs, p.HandlerIds); err != nil {
+		return nil, err
+	}
+	for _, letter := range letters {
+		p.Times = append(p.Times, letter.at)
+	}
+	rows, err := q.KeepDeadSince(ctx, p)
+	claimed := make([]position, len(rows))
+	for i, row := range rows {
+		claimed[i] = position{seq: row.Seq, handler: row.HandlerID}
+	}
+	return claimed, err
 }
 
 func (j *job) discard(ctx context.Context, q *store.Queries, ofHandlers []position, held []int64) (int64, error) {
@@ -82,7 +104,11 @@ func (j *job) replayDead(ctx context.Context, letters []position) error {
 	ofHandlers, held := splitHeld(letters)
 	if len(ofHandlers) > 0 {
 		err := j.step(ctx, func(ctx context.Context, q *store.Queries) (int64, error) {
-			revived, err := q.ReviveDead(ctx, store.ReviveDeadParams{Seqs: seqsOf(ofHandlers), HandlerIds: handlersOf(ofHandlers), Actor: j.record.actor})
+			claimed, err := claimDead(ctx, q, ofHandlers)
+			if err != nil {
+				return 0, err
+			}
+			revived, err := q.ReviveDead(ctx, store.ReviveDeadParams{Seqs: seqsOf(claimed), HandlerIds: handlersOf(claimed), Actor: j.record.actor})
 			return int64(revived), err
 		})
 		if err != nil {

@@ -346,6 +346,52 @@ func (q *Queries) GroupDeadFromRollup(ctx context.Context, arg GroupDeadFromRoll
 	return items, nil
 }
 
+const keepDeadSince = `-- name: KeepDeadSince :many
+select w.seq::bigint as seq, w.handler::integer as handler_id
+from (select unnest($1::bigint[]) as seq, unnest($2::integer[]) as handler, unnest($3::timestamptz[]) as at) w
+where (select l.at from onceward.dead_letters l where l.event_seq = w.seq and l.handler_id = w.handler) = w.at
+`
+
+type KeepDeadSinceParams struct {
+	Seqs       []int64
+	HandlerIds []int32
+	Times      []time.Time
+}
+
+type KeepDeadSinceRow struct {
+	Seq       int64
+	HandlerID int32
+}
+
+func (q *Queries) KeepDeadSince(ctx context.Context, arg KeepDeadSinceParams) ([]KeepDeadSinceRow, error) {
+	rows, err := q.db.Query(ctx, keepDeadSince, arg.Seqs, arg.HandlerIds, arg.Times)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []KeepDeadSinceRow
+	for rows.Next() {
+		var i KeepDeadSinceRow
+		if err := rows.Scan(&i.Seq, &i.HandlerID); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const lockDead = `-- name: LockDead :exec
+select onceward.lock_dead($1::bigint[], $2::integer[])
+`
+
+func (q *Queries) LockDead(ctx context.Context, seqs []int64, handlerIds []int32) error {
+	_, err := q.db.Exec(ctx, lockDead, seqs, handlerIds)
+	return err
+}
+
 const lockHeld = `-- name: LockHeld :many
 select l.event_seq from onceward.dead_letters l
 where l.event_seq = any($1::bigint[]) and l.handler_id = 0

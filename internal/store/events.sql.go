@@ -248,6 +248,39 @@ func (q *Queries) FindEvents(ctx context.Context, arg FindEventsParams) ([]FindE
 	return items, nil
 }
 
+const findWaiting = `-- name: FindWaiting :many
+select d.event_seq from onceward.deliveries d
+where d.event_seq > $1::bigint and d.handler_id + 0 = $2::integer and not d.dead
+order by d.event_seq
+limit $3
+`
+
+type FindWaitingParams struct {
+	PastSeq int64
+	Handler int32
+	Most    int32
+}
+
+func (q *Queries) FindWaiting(ctx context.Context, arg FindWaitingParams) ([]int64, error) {
+	rows, err := q.db.Query(ctx, findWaiting, arg.PastSeq, arg.Handler, arg.Most)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []int64
+	for rows.Next() {
+		var event_seq int64
+		if err := rows.Scan(&event_seq); err != nil {
+			return nil, err
+		}
+		items = append(items, event_seq)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const importKeys = `-- name: ImportKeys :execrows
 insert into onceward.keys (hash, source_id)
 select i.hash, $1::integer from (select unnest($2::uuid[]) as hash) i order by 1
@@ -367,9 +400,9 @@ func (q *Queries) LockEvents(ctx context.Context, seqs []int64) ([]int64, error)
 }
 
 const lockWork = `-- name: LockWork :many
-select d.event_seq, d.handler_id, coalesce(d.lease_until > now(), false)::boolean as running
+select d.event_seq, d.handler_id, d.dead, coalesce(d.lease_until > now(), false)::boolean as running
 from onceward.deliveries d
-where d.event_seq = any($1::bigint[])
+where d.event_seq = any($1::bigint[]) and $2::integer in (0, d.handler_id)
 order by d.event_seq, d.handler_id
 for update
 `
@@ -377,11 +410,12 @@ for update
 type LockWorkRow struct {
 	EventSeq  int64
 	HandlerID int32
+	Dead      bool
 	Running   bool
 }
 
-func (q *Queries) LockWork(ctx context.Context, seqs []int64) ([]LockWorkRow, error) {
-	rows, err := q.db.Query(ctx, lockWork, seqs)
+func (q *Queries) LockWork(ctx context.Context, seqs []int64, handler int32) ([]LockWorkRow, error) {
+	rows, err := q.db.Query(ctx, lockWork, seqs, handler)
 	if err != nil {
 		return nil, err
 	}
@@ -389,7 +423,12 @@ func (q *Queries) LockWork(ctx context.Context, seqs []int64) ([]LockWorkRow, er
 	var items []LockWorkRow
 	for rows.Next() {
 		var i LockWorkRow
-		if err := rows.Scan(&i.EventSeq, &i.HandlerID, &i.Running); err != nil {
+		if err := rows.Scan(
+			&i.EventSeq,
+			&i.HandlerID,
+			&i.Dead,
+			&i.Running,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
