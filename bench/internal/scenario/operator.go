@@ -48,14 +48,15 @@ func (s *stage) prune(ctx context.Context) (report.Readings, error) {
 }
 
 var consolePaths = []string{
-	"/", "/events", "/events?type=payout.paid", "/events?id={id}", "/events/{seq}", "/dead", "/keys",
-	"/api/status", "/api/events", "/api/dead", "/api/keys", "/metrics",
+	"/", "/?window=7d", "/events", "/events?source=stripe&type=payout.paid", "/events?id={id}", "/events/{seq}",
+	"/dead", "/dead?handler=ledger", "/dead?group={group}", "/keys", "/activity",
+	"/api/status", "/api/series", "/api/events", "/api/dead", "/api/dead/groups", "/api/keys", "/api/audit",
 }
 
 // browse times the first page of everything that an operator looks at.
 func (s *stage) browse(ctx context.Context) (r report.Readings, err error) {
 	var seq, id, group string
-	err = s.db.QueryRow(ctx, `select e.seq::text, e.event_id, l.group_id::text
+	err = s.db.QueryRow(ctx, `select e.seq::text, e.event_id, to_hex(l.group_id)
 		from onceward.dead_letters l join onceward.events e on e.seq = l.event_seq order by l.event_seq limit 1`).Scan(&seq, &id, &group)
 	if err != nil {
 		return nil, err
@@ -74,7 +75,7 @@ func (s *stage) browse(ctx context.Context) (r report.Readings, err error) {
 		}
 		r.Add(report.Figure("`"+path+"`, ms"), took)
 	}
-	for _, args := range [][]string{{"status"}, {"events", "list"}, {"dead", "list"}} {
+	for _, args := range [][]string{{"status"}, {"events", "list"}, {"dead", "list"}, {"keys", "list"}} {
 		took, err := medianTime(5, func() error { return s.operate(ctx, args...) })
 		if err != nil {
 			return nil, err

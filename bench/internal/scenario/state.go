@@ -112,14 +112,24 @@ func (s *stage) copyEvents(ctx context.Context, st state) error {
 var seedStatements = []string{
 	`select setval('onceward.blocks', (@events::bigint / 1024 + 2) * 1024)`,
 
-	// Hashes in rising order fill the index at its end, which is several times as fast.
-	`set work_mem = '256MB';
+	// The keys' indexes are built afterwards, from hashes in rising order, which is several times as
+	// fast. The primary key's pages are left as full as random inserts would leave them.
+	`set local maintenance_work_mem = '1GB';
+	create temporary table dropped on commit drop as
+	select indexname, indexdef from pg_indexes where (schemaname, tablename) = ('onceward', 'keys') and indexname <> 'keys_pkey';
+	alter table onceward.keys drop constraint keys_pkey;
+	do $$ begin execute (select coalesce('drop index ' || string_agg('onceward.' || indexname, ', '), '') from dropped); end $$;
+
 	insert into onceward.keys (hash, admitted_at, source_id)
-	select encode(int4send((n * (4294967295 / greatest(@keys::bigint, 1)))::bit(32)::int) || '\x5a1e5a1e5a1e5a1e5a1e5a1e', 'hex')::uuid,
+	select (lpad(to_hex(n * (4294967295 / greatest(@keys::bigint, 1))), 8, '0') || '5a1e5a1e5a1e5a1e5a1e5a1e')::uuid,
 		now() - interval '7 days' - (@keys::int - n) * interval '500 ms', (select id from onceward.sources)
 	from (select generate_series(1, @keys::int) as n) numbers;
 	insert into onceward.keys (hash, event_seq, admitted_at, source_id)
-	select key, seq, received_at, source_id from onceward.events order by seq`,
+	select key, seq, received_at, source_id from onceward.events;
+
+	alter table onceward.keys add primary key (hash) with (fillfactor = 70);
+	alter index onceward.keys_pkey reset (fillfactor);
+	do $$ begin execute (select coalesce(string_agg(indexdef, ';'), '') from dropped); end $$`,
 
 	`update onceward.handlers set paused = true where name = 'refunds'`,
 	`insert into onceward.deliveries (event_seq, handler_id, size, attempts, due_at)
