@@ -30,7 +30,8 @@ handlers:
 type fixture struct {
 	*operate.Operator
 
-	t *testing.T
+	t      *testing.T
+	config *config.Config
 }
 
 func newFixture(t *testing.T, yaml string) *fixture {
@@ -50,6 +51,7 @@ func (f *fixture) configure(yaml string, forget ...string) {
 	f.t.Helper()
 	cfg, err := config.Parse("onceward.yaml", []byte("database: postgres://unused\n"+yaml), config.DatabaseOnly)
 	testbed.Must(f.t, err)
+	f.config = cfg
 	f.Catalog, err = catalog.Compile(cfg)
 	testbed.Must(f.t, err)
 	testbed.Must(f.t, f.Catalog.Register(f.t.Context(), f.DB, forget))
