@@ -13,6 +13,7 @@ import (
 
 // resource.id repeats across events. The algorithm is fixed, whatever PayPal-Auth-Algo says.
 var _ = register("paypal", preset{
+	keyPair:  "-algorithm RSA",
 	settings: []string{"webhook_id"},
 	schemes: []scheme{{
 		signature: "header.PayPal-Transmission-Sig", encoding: asBase64, key: rsaWith(crypto.SHA256),

@@ -18,6 +18,8 @@ type preset struct {
 	secret string
 	// secretPrefix is how the sender's secrets begin. It only serves to explain a mismatch.
 	secretPrefix string
+	// keyPair holds the arguments of "openssl genpkey" for a sender that signs with a private key.
+	keyPair string
 	// settings names those of verify_token, webhook_id and topics that the preset reads.
 	settings []string
 	// schemes are the sender's ways to prove itself. One is enough.

@@ -60,7 +60,9 @@ func Sample(source *config.Source, id string, body []byte) (*Request, error) {
 	if err := r.fillSettings(source, id, body == nil); err != nil {
 		return nil, fmt.Errorf("no sample event fits this source, so give a file: %w", err)
 	}
-	if r.view().Form() != nil {
+	if _, err := r.view().JSON(); err != nil {
+		r.Header.Set("Content-Type", http.DetectContentType(r.Body))
+	} else if r.view().Form() != nil {
 		r.Header.Set("Content-Type", formType)
 	}
 	return r, nil

@@ -7,7 +7,8 @@ import (
 
 // sg_message_id repeats on all the events of one email. A retry may keep its first timestamp.
 var _ = register("sendgrid", preset{
-	secret: "the Event Webhook's verification key, which is a public key",
+	secret:  "the Event Webhook's verification key, which is a public key",
+	keyPair: "-algorithm EC -pkeyopt ec_paramgen_curve:P-256",
 	schemes: []scheme{{
 		signature: "header.X-Twilio-Email-Event-Webhook-Signature", encoding: asBase64,
 		key:    pairOf[*ecdsa.PublicKey](crypto.SHA256, "an ECDSA key in base64 or PEM, as SendGrid's verification key is"),

@@ -1,8 +1,12 @@
 package provider
 
 import (
+	"bytes"
+	"context"
+	"crypto/ed25519"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/onceward/onceward/internal/config"
@@ -16,7 +20,7 @@ type Signer struct{ auth authenticator }
 func NewSigner(source *config.Source, privateKey string) (*Signer, error) {
 	if privateKey != "" {
 		sender := *source
-		sender.Secrets = config.Secrets{config.Secret(privateKey)}
+		sender.Secrets = config.Secrets{config.Secret(markSeed(strings.TrimSpace(privateKey)))}
 		source = &sender
 	}
 	verifier, err := NewVerifier(source)
@@ -26,6 +30,16 @@ func NewSigner(source *config.Source, privateKey string) (*Signer, error) {
 	return &Signer{auth: verifier.auth}, nil
 }
 
+// markSeed marks bare Ed25519 bytes as private: by their length alone they would pass for public.
+func markSeed(text string) string {
+	for _, encoding := range []codec{asHex, asBase64} {
+		if raw, err := encoding.decode(nil, text); err == nil && (len(raw) == ed25519.SeedSize || len(raw) == ed25519.PrivateKeySize) {
+			return "whsk_" + asBase64.encode(raw)
+		}
+	}
+	return text
+}
+
 // Sign signs r as of r.At, or of now if that is zero. Some senders sign into the body or the query.
 func (s *Signer) Sign(r *Request) error {
 	if r.At.IsZero() {
@@ -33,6 +47,21 @@ func (s *Signer) Sign(r *Request) error {
 	}
 	r.setBody(r.Body)
 	return s.auth.sign(r)
+}
+
+// Delivery returns a copy of r, signed afresh and addressed to door, a URL without a query.
+func (s *Signer) Delivery(ctx context.Context, door string, r *Request) (*http.Request, error) {
+	signed := r.WithBody(r.Body)
+	signed.Header = r.Header.Clone()
+	if err := s.Sign(signed); err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, signed.Method, door, bytes.NewReader(signed.Body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header, request.URL.RawQuery = signed.Header, signed.Query
+	return request, nil
 }
 
 // ForwardSigner signs the events that Onceward forwards, by the Standard Webhooks scheme.

@@ -15,6 +15,7 @@ import (
 )
 
 var _ = register("sns", preset{
+	keyPair:   "-algorithm RSA",
 	settings:  []string{"topics"},
 	schemes:   []scheme{snsScheme(snsHashes[0]), snsScheme(snsHashes[1])},
 	refine:    newSNS,

@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/onceward/onceward/internal/provider"
+)
+
+var _ = register(groupTry, "init", "Write a short, commented onceward.yaml for a provider.", &initCmd{})
+
+type initCmd struct {
+	Provider string `arg:"" help:"Who sends the webhooks."`
+	Print    bool   `help:"Print the configuration, and write no file."`
+	Force    bool   `help:"Replace the file if it exists."`
+}
+
+func (*initCmd) Help() string {
+	return "Providers: " + strings.Join(provider.Names(), ", ") + ".\n\n" +
+		examples("onceward init stripe", "onceward init hmac --config partner.yaml", "onceward init github --print")
+}
+
+// starterSettings are the lines for what a provider needs besides its secret.
+var starterSettings = map[string]string{
+	"public_url":   "# The sender signs the URL that it calls: give it exactly as the sender has it.\npublic_url: https://example.com/webhooks/<name>",
+	"webhook_id":   "# The webhook's ID in the developer dashboard, which PayPal signs and does not send.\nwebhook_id: ${<NAME>_WEBHOOK_ID}",
+	"verify_token": "# Any text, which you also enter in Meta's dashboard. Only the handshake needs it.\nverify_token: ${<NAME>_VERIFY_TOKEN:-}",
+	"topics":       "# Only these topics are taken, since any AWS customer can send a signed message.\ntopics: [\"arn:aws:sns:eu-west-1:123456789012:orders\"]",
+	"signature":    "# How the sender signs. Also: signed, timestamp and key_encoding.\nsignature: {header: X-Signature, algorithm: sha256, encoding: hex, prefix: \"sha256=\"}",
+	"id":           "# What stays the same when one event is sent again, and differs between two events.\nid: body.id\ntype: body.type",
+}
+
+const starter = `# Your application's own database. Onceward keeps its tables in the schema "onceward".
+database: ${DATABASE_URL}
+
+sources:
+  # Point the sender at /webhooks/<name>
+  <name>:
+    provider: <name><settings>
+
+handlers:
+  record:
+    source: <name>
+    # types: ["order.*"]
+    # This commits exactly once for each event. Put your own statement here, such as
+    #   insert into inbox (id, type, payload) values (@id, @type, @payload::jsonb)
+    sql: select @id::text, @type::text
+
+  # forward:
+  #   source: <name>
+  #   http: {url: "http://127.0.0.1:3000/events"}
+`
+
+func (c *initCmd) Run(env *environment) error {
+	name := strings.ToLower(strings.TrimSpace(c.Provider))
+	guide, err := provider.GuideTo(cmp.Or(name, "?"))
+	if err != nil {
+		return errors.Unwrap(err)
+	}
+	fill := strings.NewReplacer("<name>", name, "<NAME>", strings.ToUpper(strings.ReplaceAll(name, "-", "_")))
+	text := fill.Replace(strings.Replace(starter, "<settings>", sourceSettings(guide), 1))
+	if c.Print {
+		_, err := fmt.Fprint(env.stdout, text)
+		return err
+	}
+	path := cmp.Or(env.flags.Config, defaultConfig)
+	if err := c.write(path, text); errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%s exists: see the lines to add with `onceward init %s --print`, or replace it with --force", path, name)
+	} else if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(env.stdout, "Wrote %s. To try it with nothing else set up:\n\n%s", path, fill.Replace(trialSteps(guide, env.flags.Config)))
+	return err
+}
+
+func (c *initCmd) write(path, text string) error {
+	mode := os.O_EXCL
+	if c.Force {
+		mode = os.O_TRUNC
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|mode, 0o644) //nolint:gosec // The user names the file, and it holds no secret.
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(text)
+	return errors.Join(err, file.Close())
+}
+
+func sourceSettings(guide provider.Guide) string {
+	lines := []string{""}
+	switch {
+	case guide.Secret != "":
+		lines = append(lines, "# "+strings.ToUpper(guide.Secret[:1])+guide.Secret[1:]+".", `secrets: ["${<NAME>_SECRET}"]`)
+	case guide.KeyPair != "":
+		lines = append(lines, "# Certificates are fetched from the provider. A public key here is for `onceward send --key`.", `secrets: ["${<NAME>_SECRET:-}"]`)
+	default:
+		lines = append(lines, "# Anybody who can reach the port can send events to this source.")
+	}
+	for _, setting := range guide.Settings {
+		lines = append(lines, starterSettings[setting])
+	}
+	return strings.ReplaceAll(strings.Join(lines, "\n"), "\n", "\n    ")
+}
+
+func trialSteps(guide provider.Guide, file string) string {
+	var steps []string
+	send := "onceward send <name> --times 3"
+	switch {
+	case guide.KeyPair != "":
+		steps = append(steps, "openssl genpkey "+guide.KeyPair+" -out trial-key.pem", `export <NAME>_SECRET="$(openssl pkey -in trial-key.pem -pubout)"`)
+		send += " --key trial-key.pem"
+	case guide.TrialSecret != "":
+		steps = append(steps, "export <NAME>_SECRET="+guide.TrialSecret)
+	}
+	if strings.Contains(sourceSettings(guide), "_WEBHOOK_ID}") {
+		steps = append(steps, "export <NAME>_WEBHOOK_ID=trial")
+	}
+	dev := "onceward dev"
+	if file != "" {
+		dev += " --config " + file
+	}
+	steps = append(steps, dev, send+"    # in a second terminal, with the same variables")
+	return "  " + strings.Join(steps, "\n  ") + "\n"
+}
