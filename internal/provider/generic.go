@@ -31,13 +31,16 @@ var (
 	_ = register("unsigned", preset{})
 )
 
+// ErrNoPosition is the error of a message that is identified by its place in a stream, and has none.
+var ErrNoPosition = errors.New("the message has no position in a stream")
+
 // unnamed serves the sources that have no provider, and so no door but JetStream.
 var unnamed = preset{ids: []idRule{built("header.Nats-Msg-Id"), {
 	text:       "the position in the stream",
 	guaranteed: true,
 	find: func(v *event.View, _ event.Selectors) (string, error) {
 		if v.Position == "" {
-			return "", errors.New("the message has no position in a stream")
+			return "", ErrNoPosition
 		}
 		return event.JoinID(v.Position), nil
 	},

@@ -1,0 +1,185 @@
+package cli
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/provider"
+)
+
+var _ = register(groupTry, "send", "Send one correctly signed event to a source.", &sendCmd{})
+
+const maxTimes = 10_000
+
+type sendCmd struct {
+	Source string `arg:"" help:"The source to send to."`
+	File   string `arg:"" help:"The body, or - for standard input. Default: a made-up event." optional:""`
+
+	Times   int      `default:"1" help:"Deliver the same event this many times." placeholder:"N"`
+	Via     string   `default:"" enum:",http,jetstream" help:"The door: http or jetstream. Default: http, if the source has it." placeholder:"DOOR"`
+	ID      string   `help:"The ID to put into the made-up event, or into the header that carries it. Default: a fresh one."`
+	Header  []string `help:"A header to set, such as the one that names the type." placeholder:"'NAME: VALUE'" sep:"none" short:"H"`
+	Key     string   `help:"A private key, for a provider that signs with one. Its public half must be in the source's secrets." placeholder:"FILE"`
+	URL     string   `help:"Where Onceward listens. Default: the configuration's listen."`
+	Subject string   `help:"The subject to publish to. Default: the source's, with test for each wildcard."`
+	JSON    bool     `help:"Print the door's reply, one line for each delivery."`
+	Yes     bool     `help:"Send outside dev, where handlers act on the event as on a real one." short:"y"`
+}
+
+func (*sendCmd) Help() string {
+	return examples(
+		"onceward send demo --times 3",
+		"onceward send stripe invoice.json --via jetstream",
+		"onceward send github push.json -H 'X-GitHub-Event: push'",
+		"onceward send sendgrid --key trial-key.pem",
+	)
+}
+
+// delivery is the outcome of sending an event once.
+type delivery struct {
+	// reply is one line of JSON, and summary the same for people.
+	reply, summary string
+	// failure is set if the door did not take the event.
+	failure error
+}
+
+// deliverer sends the same event at each call.
+type deliverer func(context.Context) (delivery, error)
+
+func (c *sendCmd) Run(ctx context.Context, env *environment) error {
+	if c.Times < 1 || c.Times > maxTimes {
+		return fmt.Errorf("--times must be between 1 and %d", maxTimes)
+	}
+	cfg, err := env.load(config.Everything)
+	if err != nil {
+		return err
+	}
+	source := cfg.Sources[c.Source]
+	if source == nil {
+		return fmt.Errorf("%s has no source %q: %s", cfg.File(), c.Source, config.Suggest(c.Source, slices.Collect(maps.Keys(cfg.Sources))))
+	}
+	if !c.Yes && !env.inDev() {
+		return fmt.Errorf("this is not a dev, so the handlers in %s would act on the event as on a real one: add --yes, or start `onceward dev` in this folder", cfg.File())
+	}
+	identifier, err := provider.NewIdentifier(source)
+	if err != nil {
+		return cfg.Locate(err, "sources", source.Name)
+	}
+	request, err := c.request(env, source)
+	if err != nil {
+		return err
+	}
+	var deliver deliverer
+	message := event.Message{Header: request.Header, Body: request.Body}
+	if c.Via == "jetstream" || c.Via == "" && !provider.HasDoor(source) {
+		deliver, err = c.viaJetStream(env, cfg, source, &message)
+	} else {
+		deliver, err = c.viaHTTP(cfg, source, request)
+	}
+	if err != nil {
+		return err
+	}
+	return c.deliverAll(ctx, env, deliver, identifier.Identify(message))
+}
+
+func (c *sendCmd) deliverAll(ctx context.Context, env *environment, deliver deliverer, items []provider.Item) error {
+	for n := range c.Times {
+		done, err := deliver(ctx)
+		if err != nil {
+			return err
+		}
+		if c.JSON {
+			fmt.Fprintln(env.stdout, done.reply)
+		} else if done.failure == nil {
+			fmt.Fprintf(env.stdout, "%*d  %s\n", len(fmt.Sprint(c.Times)), n+1, event.Printable(done.summary, maxErrorLine))
+		}
+		if done.failure != nil {
+			return done.failure
+		}
+	}
+	if !c.JSON {
+		c.suggestNext(env, items)
+	}
+	return nil
+}
+
+// suggestNext writes to standard error, so that standard output has one line for each delivery.
+func (c *sendCmd) suggestNext(env *environment, items []provider.Item) {
+	var flags string
+	if env.flags.Config != "" {
+		flags = " --config " + shellWord(env.flags.Config)
+	}
+	switch unidentified := slices.IndexFunc(items, func(item provider.Item) bool { return item.Err != nil }); {
+	case unidentified >= 0 && !errors.Is(items[unidentified].Err, provider.ErrNoPosition):
+		fmt.Fprintf(env.stderr, "\nIt has no ID: %s\nSee it with: onceward dead list --source %s%s\n",
+			event.Printable(items[unidentified].Err.Error(), maxErrorLine), c.Source, flags)
+	case len(items) == 1 && unidentified < 0:
+		fmt.Fprintf(env.stderr, "\nOne event of type %q. See what it caused:\n  onceward events show %s %s%s\n", items[0].Type, c.Source, shellWord(items[0].ID), flags)
+	case len(items) > 0:
+		fmt.Fprintf(env.stderr, "\nSee what came of it:\n  onceward events list --source %s%s\n", c.Source, flags)
+	}
+}
+
+// shellWord quotes text for a command that the user may paste.
+func shellWord(text string) string {
+	if strings.Trim(strings.ToLower(text), "abcdefghijklmnopqrstuvwxyz0123456789_-.:/") == "" {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+func (c *sendCmd) request(env *environment, source *config.Source) (*provider.Request, error) {
+	var body []byte
+	if c.File != "" {
+		var err error
+		if body, err = c.readBody(env, int64(source.MaxBody)); err != nil {
+			return nil, err
+		}
+	}
+	request, err := provider.Sample(source, c.ID, body)
+	if err != nil {
+		return nil, err
+	}
+	for _, line := range c.Header {
+		name, value, found := strings.Cut(line, ":")
+		if !found {
+			return nil, fmt.Errorf("--header %q has no colon: write 'Name: value'", line)
+		}
+		request.Header.Set(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
+	return request, nil
+}
+
+// readBody gives a file's bytes as they are, or inflated if it is a gzip file.
+func (c *sendCmd) readBody(env *environment, limit int64) ([]byte, error) {
+	from := env.stdin
+	if c.File != "-" {
+		file, err := os.Open(c.File)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = file.Close() }()
+		from = file
+	}
+	body, err := io.ReadAll(io.LimitReader(from, limit+1))
+	if inflated, notGzip := gzip.NewReader(bytes.NewReader(body)); err == nil && notGzip == nil {
+		body, err = io.ReadAll(io.LimitReader(inflated, limit+1))
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("cannot read %s: %w", c.File, err)
+	case int64(len(body)) > limit:
+		return nil, fmt.Errorf("%s is larger than the source's max_body of %d bytes", c.File, limit)
+	}
+	return body, nil
+}
