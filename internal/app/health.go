@@ -59,7 +59,7 @@ func (a *App) serveHealth(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
-	if r.URL.Path == "/readyz" && (a.stopping.Load() || !databaseUp) {
+	if r.URL.Path == "/readyz" && (a.stopping.Load() || !databaseUp && !a.webhooks.CanSpool()) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
 	_ = json.NewEncoder(w).Encode(report) // Fails only if the caller has gone.

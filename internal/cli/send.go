@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -82,7 +81,7 @@ func (c *sendCmd) Run(ctx context.Context, env *environment) error {
 	var deliver deliverer
 	message := event.Message{Header: request.Header, Body: request.Body}
 	if c.Via == "jetstream" || c.Via == "" && !provider.HasDoor(source) {
-		deliver, err = c.viaJetStream(env, cfg, source, &message)
+		deliver, err = c.viaJetStream(ctx, env, cfg, source, &message)
 	} else {
 		deliver, err = c.viaHTTP(cfg, source, request)
 	}
@@ -107,35 +106,10 @@ func (c *sendCmd) deliverAll(ctx context.Context, env *environment, deliver deli
 			return done.failure
 		}
 	}
-	if !c.JSON {
-		c.suggestNext(env, items)
+	if c.JSON {
+		return nil
 	}
-	return nil
-}
-
-// suggestNext writes to standard error, so that standard output has one line for each delivery.
-func (c *sendCmd) suggestNext(env *environment, items []provider.Item) {
-	var flags string
-	if env.flags.Config != "" {
-		flags = " --config " + shellWord(env.flags.Config)
-	}
-	switch unidentified := slices.IndexFunc(items, func(item provider.Item) bool { return item.Err != nil }); {
-	case unidentified >= 0 && !errors.Is(items[unidentified].Err, provider.ErrNoPosition):
-		fmt.Fprintf(env.stderr, "\nIt has no ID: %s\nSee it with: onceward dead list --source %s%s\n",
-			event.Printable(items[unidentified].Err.Error(), maxErrorLine), c.Source, flags)
-	case len(items) == 1 && unidentified < 0:
-		fmt.Fprintf(env.stderr, "\nOne event of type %q. See what it caused:\n  onceward events show %s %s%s\n", items[0].Type, c.Source, shellWord(items[0].ID), flags)
-	case len(items) > 0:
-		fmt.Fprintf(env.stderr, "\nSee what came of it:\n  onceward events list --source %s%s\n", c.Source, flags)
-	}
-}
-
-// shellWord quotes text for a command that the user may paste.
-func shellWord(text string) string {
-	if strings.Trim(strings.ToLower(text), "abcdefghijklmnopqrstuvwxyz0123456789_-.:/") == "" {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	return c.followUp(ctx, env, items)
 }
 
 func (c *sendCmd) request(env *environment, source *config.Source) (*provider.Request, error) {

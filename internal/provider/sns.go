@@ -20,7 +20,7 @@ var _ = register("sns", preset{
 	schemes:   []scheme{snsScheme(snsHashes[0]), snsScheme(snsHashes[1])},
 	refine:    newSNS,
 	ids:       []idRule{given("body.MessageId")},
-	kind:      field("body.Type"),
+	kind:      snsType,
 	time:      field("body.Timestamp"),
 	handshake: confirmSubscription,
 	sample: sample{
@@ -41,6 +41,7 @@ var (
 
 	snsTopicAt, snsVersionAt = mustSelect("body.TopicArn")[0], mustSelect("body.SignatureVersion")[0]
 	snsCertificate           = field("body.SigningCertURL", "body.SigningCertUrl")
+	snsType                  = field("body.Type")
 	snsConfirmation          = field("body.SubscribeURL")
 )
 
@@ -54,7 +55,7 @@ func snsScheme(hash crypto.Hash) scheme {
 
 func snsFields(s signing) string {
 	names := []string{"Message", "MessageId", "SubscribeURL", "Timestamp", "Token", "TopicArn", "Type"}
-	if topType(s.view()) == "Notification" {
+	if snsType(s.view()) == "Notification" {
 		names = []string{"Message", "MessageId", "Subject", "Timestamp", "TopicArn", "Type"}
 	}
 	document, _ := s.view().JSON()
@@ -123,7 +124,7 @@ func (s *sns) sign(r *Request) error {
 // an ended subscription has that URL too, and is stored like any event.
 func confirmSubscription(ctx context.Context, v *Verifier, r *Request) (*Reply, *Rejection) {
 	s, isSNS := v.auth.(*sns)
-	if !isSNS || topType(r.view()) != "SubscriptionConfirmation" {
+	if !isSNS || snsType(r.view()) != "SubscriptionConfirmation" {
 		return nil, nil
 	}
 	address := snsConfirmation(r.view())

@@ -5,6 +5,7 @@ package webhook
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -24,15 +25,8 @@ import (
 // Prefix stands before a source's name in the path of its door.
 const Prefix = "/webhooks/"
 
-const (
-	// storeTimeout lets a 503 arrive within two seconds. The commit goes on after it, so the
-	// sender's retry may turn out to be a duplicate.
-	storeTimeout = 1800 * time.Millisecond
-	// bytesPerExtraSecond gives very large bodies the time that a healthy Postgres needs for them.
-	bytesPerExtraSecond = 2 << 20
-	// maxGreeting is the largest body that is read without a signature, in case it is a handshake.
-	maxGreeting = 64
-)
+// maxGreeting is the largest body that is read without a signature, in case it is a handshake.
+const maxGreeting = 64
 
 // Options are the parts of a Door.
 type Options struct {
@@ -52,6 +46,8 @@ type Door struct {
 	log      *zap.Logger
 	budget   *budget
 	refusals throttle
+	// spool is nil unless one is configured.
+	spool *spool
 }
 
 type route struct {
@@ -79,11 +75,30 @@ func New(options Options) (*Door, error) {
 		shared = max(shared, 2*(int64(source.Config.MaxBody)+chunkSize))
 	}
 	d.budget = newBudget(shared, reservedBytes)
+	if options.Spool == nil {
+		return d, nil
+	}
+	d.spool = &spool{js: options.JetStream, stream: options.Spool.Stream, inbox: d.inbox, log: d.log}
+	for name, source := range options.Catalog.Sources {
+		if stream := source.Config.JetStream; stream != nil && stream.Stream == d.spool.stream {
+			return nil, &config.FieldError{Field: "spool.stream", Err: fmt.Errorf("source %s reads this stream: give the spool one of its own", name)}
+		}
+		if d.routes[name] != nil {
+			d.spool.sources = append(d.spool.sources, source)
+		}
+	}
 	return d, nil
 }
 
-// Run does the door's background work until ctx ends.
-func (d *Door) Run(ctx context.Context) { <-ctx.Done() }
+// Run keeps and drains the spool until ctx ends. Without a spool it returns at once.
+func (d *Door) Run(ctx context.Context) {
+	if d.spool != nil {
+		d.spool.run(ctx)
+	}
+}
+
+// CanSpool reports whether a webhook could be taken now without Postgres.
+func (d *Door) CanSpool() bool { return d.spool.usable() }
 
 // exchange is the state of one request, kept together so that it is one allocation.
 type exchange struct {
@@ -194,19 +209,4 @@ func answer(reply *provider.Reply, rejection *provider.Rejection) (*provider.Rep
 		return nil, unauthentic(rejection)
 	}
 	return reply, nil
-}
-
-// store acknowledges the event once it is safe. A sender that hangs up does not stop it.
-func (d *Door) store(x *exchange) *refusal {
-	x.message[0] = event.Message{Body: x.request.Body, Header: x.request.Header}
-	timeout := storeTimeout + time.Duration(len(x.request.Body)/bytesPerExtraSecond)*time.Second
-	ctx, cancel := context.WithTimeout(inbox.WithRequestID(context.Background(), x.id[0]), timeout)
-	defer cancel()
-	results, err := d.inbox.Admit(ctx, x.route.source, event.Webhook, x.message[:]...)
-	if err != nil {
-		return notStored(err)
-	}
-	own := x.route.verifier.Reply()
-	acknowledge(x.writer, own, appendReply(x.reply[:0], results, own == nil))
-	return nil
 }

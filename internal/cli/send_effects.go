@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/operate"
+	"github.com/onceward/onceward/internal/provider"
+)
+
+const (
+	// effectWait is how long send waits for handlers. A healthy one needs milliseconds.
+	effectWait = 5 * time.Second
+	effectPoll = 50 * time.Millisecond
+)
+
+// followUp says what came of the event, or where to look.
+func (c *sendCmd) followUp(ctx context.Context, env *environment, items []provider.Item) error {
+	where := " --source " + c.Source
+	if env.flags.Config != "" {
+		where += " --config " + shellWord(env.flags.Config)
+	}
+	out := newScreen(env.stderr)
+	switch unidentified := slices.IndexFunc(items, func(item provider.Item) bool { return item.Err != nil }); {
+	case unidentified >= 0 && !errors.Is(items[unidentified].Err, provider.ErrNoPosition):
+		fmt.Fprintf(env.stderr, "\nIt has no ID: %s\n", event.Printable(items[unidentified].Err.Error(), maxErrorLine))
+		out.say(styleFaint, "See it with: onceward dead list%s", where)
+	case len(items) == 1 && unidentified < 0:
+		if env.inDev() {
+			if err := c.showEffects(ctx, env, items[0].ID); err != nil {
+				return err
+			}
+		}
+		out.say(styleFaint, "See its story with: onceward events show %s%s", shellWord(items[0].ID), where)
+	case len(items) > 0:
+		out.say(styleFaint, "See what came of it with: onceward events list%s", where)
+	}
+	return nil
+}
+
+// showEffects reports from the database, once no handler is about to run.
+func (c *sendCmd) showEffects(ctx context.Context, env *environment, id string) error {
+	o, err := env.operator(ctx)
+	if err != nil {
+		return err
+	}
+	underWay := func(e operate.Event) bool { return e.State == operate.StateWaiting || e.State == operate.StateRunning }
+	for deadline := time.Now().Add(effectWait); ; time.Sleep(effectPoll) {
+		page, err := o.Events(ctx, operate.Filter{Source: c.Source, IDs: []string{id}}, operate.Paging{})
+		if err != nil {
+			return err
+		}
+		if len(page.Items) > 0 && !slices.ContainsFunc(page.Items, underWay) || time.Now().After(deadline) {
+			printEffects(newScreen(env.stdout), page.Items)
+			return nil
+		}
+	}
+}
+
+func printEffects(out *screen, events []operate.Event) {
+	out.say("", "")
+	for _, e := range events {
+		switch {
+		case e.State == operate.StateHeld:
+			out.say("", "Held as %s, so no handler ran.", e.HeldAs)
+		case len(e.Handlers) == 0:
+			out.say("", "No handler takes this event of type %q.", e.Type)
+		}
+		for _, work := range e.Handlers {
+			if work.State == operate.StateDone {
+				out.say(styleGreen, "1 effect: handler %s is done.", work.Handler)
+			} else {
+				out.say("", "Handler %s is %s. %s", work.Handler, work.State, describeWork(work))
+			}
+		}
+	}
+}
+
+// shellWord quotes text for a command that the user may paste.
+func shellWord(text string) string {
+	if strings.Trim(strings.ToLower(text), "abcdefghijklmnopqrstuvwxyz0123456789_-.:/") == "" {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

@@ -1,0 +1,128 @@
+package webhook
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"go.uber.org/zap"
+
+	"github.com/onceward/onceward/internal/broker"
+	"github.com/onceward/onceward/internal/catalog"
+	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/inbox"
+)
+
+const (
+	// beforeSpool is how long Postgres is waited for when the spool could take over.
+	beforeSpool = time.Second
+	// probeInterval is how often a webhook tries Postgres first during a known outage.
+	probeInterval  = 2 * time.Second
+	publishTimeout = 3 * time.Second
+	// drainBytes bounds the bodies that are unpacked at once.
+	drainBytes   = 4 << 20
+	drainTimeout = 30 * time.Second
+)
+
+// spool keeps verified webhooks in JetStream while Postgres is down. Each source has a subject
+// and a consumer of its own, so one that this replica does not know waits, and blocks no other.
+type spool struct {
+	js      jetstream.JetStream
+	stream  string
+	sources []*catalog.Source
+	inbox   *inbox.Inbox
+	log     *zap.Logger
+
+	// fit is set while the stream exists, with settings that lose nothing.
+	fit atomic.Bool
+	// nextProbe is zero while Postgres is thought to be up, and otherwise a Unix time in nanoseconds.
+	nextProbe atomic.Int64
+}
+
+// SpoolSubjects gives the subjects that a spool's stream must take.
+func SpoolSubjects(stream string) string { return stream + ".>" }
+
+// subject uses the source's first name, so that a rename strands nothing.
+func (s *spool) subject(source *catalog.Source) string { return s.stream + "." + source.Scope }
+
+func (s *spool) usable() bool { return s != nil && s.fit.Load() && s.js.Conn().IsConnected() }
+
+// bypass reports whether a webhook should skip Postgres, which is known to be down.
+func (s *spool) bypass(now time.Time) bool {
+	next := s.nextProbe.Load()
+	return next != 0 && (now.UnixNano() < next || !s.nextProbe.CompareAndSwap(next, now.Add(probeInterval).UnixNano()))
+}
+
+// observe notes the outcome of an admission.
+func (s *spool) observe(err error) {
+	switch down := s.nextProbe.Load() != 0; {
+	case err != nil && !down && s.nextProbe.CompareAndSwap(0, time.Now().Add(probeInterval).UnixNano()):
+		s.log.Warn("cannot store webhooks; spooling them", zap.String("stream", s.stream), zap.Error(err))
+	case err == nil && down && s.nextProbe.Swap(0) != 0:
+		s.log.Info("storing webhooks again")
+	}
+}
+
+// put returns once JetStream has acknowledged the message.
+func (s *spool) put(source *catalog.Source, message event.Message, requestID string) error {
+	// A commit that was given up on may still be reading the header.
+	message.Header = message.Header.Clone()
+	event.DropCredentials(message.Header, source.Identifier.Credentials())
+	packed, err := pack(message, s.js.Conn().MaxPayload())
+	if err != nil {
+		return err
+	}
+	packed.Subject = s.subject(source)
+	ctx, cancel := context.WithTimeout(context.Background(), publishTimeout)
+	defer cancel()
+	ack, err := s.js.PublishMsg(ctx, packed, jetstream.WithExpectStream(s.stream))
+	if errors.Is(err, nats.ErrMaxPayload) {
+		return errTooLargeToSpool
+	} else if err != nil {
+		return fmt.Errorf("the spool did not take it: %w", err)
+	}
+	s.log.Info("event", zap.String("source", source.Name), zap.String("door", string(event.Webhook)), zap.String("request_id", requestID),
+		zap.String("outcome", "spooled"), zap.Uint64("sequence", ack.Sequence))
+	return nil
+}
+
+// run keeps the stream and drains it, until ctx ends.
+func (s *spool) run(ctx context.Context) {
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	s.watchStream(ctx, sync.OnceFunc(func() {
+		for _, source := range s.sources {
+			reader := &broker.Reader{
+				JetStream: s.js, Log: s.log.With(zap.String("source", source.Name)),
+				Stream: s.stream, Subject: s.subject(source), Durable: "onceward-spool-" + source.Scope,
+				Admit: func(ctx context.Context, packed []event.Message) error { return s.drain(ctx, source, packed) },
+			}
+			readers.Go(func() { reader.Run(ctx) })
+		}
+	}))
+}
+
+func (s *spool) drain(ctx context.Context, source *catalog.Source, packed []event.Message) error {
+	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
+	defer cancel()
+	var messages []event.Message
+	size := 0
+	for i, one := range packed {
+		message := unpack(one, int64(source.Config.MaxBody))
+		messages, size = append(messages, message), size+len(message.Body)
+		if size < drainBytes && i < len(packed)-1 {
+			continue
+		}
+		if _, err := s.inbox.Admit(ctx, source, event.Spool, messages...); err != nil {
+			return err
+		}
+		s.observe(nil)
+		messages, size = nil, 0
+	}
+	return nil
+}
