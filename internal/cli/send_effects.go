@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/onceward/onceward/internal/event"
@@ -79,12 +78,4 @@ func printEffects(out *screen, events []operate.Event) {
 			}
 		}
 	}
-}
-
-// shellWord quotes text for a command that the user may paste.
-func shellWord(text string) string {
-	if strings.Trim(strings.ToLower(text), "abcdefghijklmnopqrstuvwxyz0123456789_-.:/") == "" {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
