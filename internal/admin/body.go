@@ -8,10 +8,12 @@ import (
 	"regexp"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/onceward/onceward/internal/operate"
 )
 
 const (
-	maxShownText   = 256 << 10
+	maxShownText   = operate.MaxLaidOut
 	maxShownBinary = 4 << 10
 	// Indenting takes room in proportion to depth, so deeper JSON is shown as it came.
 	maxIndentDepth = 32

@@ -3,8 +3,6 @@ package admin
 import (
 	"strings"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
 )
 
 func TestBodiesAreLaidOutWithoutChangingTheirValues(t *testing.T) {
@@ -25,15 +23,5 @@ func TestBodiesAreLaidOutWithoutChangingTheirValues(t *testing.T) {
 		if got.Format != test.format || got.Text != test.want || coloured.String() != test.want || got.Cut != (len(test.body) > maxShownText) {
 			t.Errorf("%.40q became %s %.200q, cut: %v", test.body, got.Format, got.Text, got.Cut)
 		}
-	}
-}
-
-func TestADifferenceShowsOnlyWhatDiffers(t *testing.T) {
-	got := differenceOf([]byte(`{"id":"a","total":9007199254740993}`), []byte(`{ "total": 9007199254740992, "id": "a" }`), "")
-	want := difference{Lines: []piece{
-		{"", "{"}, {"", `  "id": "a",`}, {"removed", `  "total": 9007199254740993`}, {"added", `  "total": 9007199254740992`}, {"", "}"},
-	}}
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Error(diff)
 	}
 }

@@ -1,14 +1,12 @@
 package admin
 
 import (
-	"bytes"
-	"encoding/json"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
-)
 
-const contextLines = 3
+	"github.com/onceward/onceward/internal/operate"
+)
 
 // difference is how a conflict's body differs from the original's.
 type difference struct {
@@ -17,35 +15,20 @@ type difference struct {
 	Partial bool
 }
 
-func differenceOf(original, copied []byte, contentType string) difference {
-	before, after := readable(withSortedKeys(original), contentType), readable(withSortedKeys(copied), contentType)
-	d := difference{Partial: before.Cut || after.Cut}
-	// The edits are of this very text, so they cannot fail to apply.
-	unified, _ := udiff.ToUnifiedDiff("", "", before.Text+"\n", udiff.Lines(before.Text+"\n", after.Text+"\n"), contextLines)
+func differenceOf(conflict *operate.EventDetail) (d difference) {
+	if conflict.Original == nil || conflict.Original.Erased || conflict.Erased {
+		return d
+	}
+	var unified udiff.UnifiedDiff
+	unified, d.Partial = conflict.Difference()
 	classes := map[udiff.OpKind]string{udiff.Delete: "removed", udiff.Insert: "added"}
 	for i, hunk := range unified.Hunks {
 		if i > 0 || hunk.FromLine > 1 {
 			d.Lines = append(d.Lines, piece{"gap", "⋯"})
 		}
 		for _, line := range hunk.Lines {
-			d.Lines = append(d.Lines, piece{classes[line.Kind], strings.TrimSuffix(line.Content, "\n")})
+			d.Lines = append(d.Lines, piece{classes[line.Kind], strings.ToValidUTF8(strings.TrimSuffix(line.Content, "\n"), "\ufffd")})
 		}
 	}
 	return d
-}
-
-// withSortedKeys keeps a change of key order, which is no conflict, from hiding the one that is.
-func withSortedKeys(body []byte) []byte {
-	if len(body) > maxShownText || !json.Valid(body) {
-		return body
-	}
-	var value any
-	var sorted bytes.Buffer
-	decoder, encoder := json.NewDecoder(bytes.NewReader(body)), json.NewEncoder(&sorted)
-	decoder.UseNumber()
-	encoder.SetEscapeHTML(false)
-	if decoder.Decode(&value) != nil || encoder.Encode(value) != nil {
-		return body
-	}
-	return sorted.Bytes()
 }

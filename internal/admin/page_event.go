@@ -31,11 +31,9 @@ func (s *server) eventPage(r *http.Request) (view, error) {
 		EventDetail: detail,
 		Name:        cmp.Or(detail.EventID, fmt.Sprintf("Event %d", detail.Seq)),
 		Readable:    readable(detail.Raw, detail.Headers.Get("Content-Type")),
+		Difference:  differenceOf(detail),
 		Candidates:  s.handlerNames(detail.Source),
 		Live:        len(detail.Raw) <= maxLiveBody,
-	}
-	if original := detail.Original; original != nil && !original.Erased && !detail.Erased {
-		page.Difference = differenceOf(original.Raw, detail.Raw, detail.Headers.Get("Content-Type"))
 	}
 	return view{template: "event", title: page.Name, data: page}, nil
 }

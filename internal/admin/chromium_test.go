@@ -1,0 +1,137 @@
+package admin_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/onceward/onceward/internal/testbed"
+)
+
+// browser is one tab of a headless Chromium that can reach nothing but loopback.
+type browser struct {
+	ctx context.Context
+	t   *testing.T
+
+	mu     sync.Mutex
+	faults []string
+}
+
+// openBrowser finds Chromium on PATH, unless ONCEWARD_CHROMIUM names it.
+func openBrowser(t *testing.T) *browser {
+	t.Helper()
+	options := append(slices.Clone(chromedp.DefaultExecAllocatorOptions[:]),
+		chromedp.DisableGPU, chromedp.WindowSize(1440, 900), chromedp.WSURLReadTimeout(testbed.Patience),
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("no-proxy-server", true), chromedp.Flag("hide-scrollbars", true),
+		chromedp.Flag("host-resolver-rules", "MAP *.example 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+	if os.Geteuid() == 0 {
+		options = append(options, chromedp.NoSandbox) // Chromium will not start as root otherwise.
+	}
+	if path := os.Getenv("ONCEWARD_CHROMIUM"); path != "" {
+		options = append(options, chromedp.ExecPath(path))
+	}
+	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	t.Cleanup(stop)
+	ctx, closeTab := chromedp.NewContext(allocator)
+	t.Cleanup(closeTab)
+	testbed.Must(t, chromedp.Do(ctx))
+
+	b := &browser{ctx: ctx, t: t}
+	messages := chromedp.Console(ctx)
+	go func() {
+		for message, err := range messages {
+			if err == nil && message.Source != "network" && (message.IsException() || message.Type == "error") {
+				b.mu.Lock()
+				b.faults = append(b.faults, message.String())
+				b.mu.Unlock()
+			}
+		}
+	}()
+	return b
+}
+
+// wantNoFaults fails if a script has thrown, or a page has broken its own security policy.
+func (b *browser) wantNoFaults() {
+	b.t.Helper()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, fault := range b.faults {
+		b.t.Errorf("the browser reported: %s", fault)
+	}
+}
+
+func run[T any](b *browser, action chromedp.Action[T]) T {
+	b.t.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, testbed.Patience)
+	defer cancel()
+	result, err := chromedp.Run(ctx, action)
+	testbed.Must(b.t, err)
+	return result
+}
+
+func (b *browser) open(url string) {
+	b.t.Helper()
+	run(b, chromedp.Navigate(url))
+}
+
+func (b *browser) press(keys string) {
+	b.t.Helper()
+	run(b, chromedp.KeyEvent(keys))
+}
+
+// await waits for an expression to give something other than null. It outlasts a navigation.
+func await[T any](b *browser, what, expression string) T {
+	b.t.Helper()
+	for deadline := time.Now().Add(testbed.Patience); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+		result, err := chromedp.Run(b.ctx, chromedp.Evaluate[*T](`document.readyState === "complete" ? (`+expression+`) ?? null : null`))
+		if err == nil && result != nil {
+			return *result
+		}
+	}
+	b.t.Fatalf("never saw %s. The page says:\n%s", what, run(b, chromedp.Evaluate[string]("document.body.innerText")))
+	panic("unreachable")
+}
+
+// finder is an expression for the first visible, enabled element with a selector and a text.
+func finder(selector, text string) string {
+	return fmt.Sprintf(`[...document.querySelectorAll(%s)].find(e => e.checkVisibility() && !e.disabled && e.innerText.includes(%s))`,
+		quote(selector), quote(text))
+}
+
+func (b *browser) see(selector, text string) {
+	b.t.Helper()
+	await[bool](b, selector+" with "+text, finder(selector, text)+" && true")
+}
+
+// click uses the mouse, so it fails on an element that something else covers.
+func (b *browser) click(selector, text string) {
+	b.t.Helper()
+	centre := await[[2]float64](b, selector+" with "+text, `(e => {
+		if (!e) return null;
+		e.scrollIntoView({block: "center"});
+		const box = e.getBoundingClientRect();
+		return [box.x + box.width / 2, box.y + box.height / 2];
+	})(`+finder(selector, text)+`)`)
+	run(b, chromedp.MouseClickXY(centre[0], centre[1]))
+}
+
+func (b *browser) fill(selector, text string) {
+	b.t.Helper()
+	b.click(selector, "")
+	b.press(text)
+}
+
+func (b *browser) wantAddress(suffix string) {
+	b.t.Helper()
+	if got := run(b, chromedp.Location()); !strings.HasSuffix(got, suffix) {
+		b.t.Errorf("the address is %s, want one that ends in %s", got, suffix)
+	}
+}
