@@ -17,7 +17,7 @@ import (
 // publishedStream takes the subjects of publish handlers that no source's stream covers.
 const publishedStream = "PUBLISHED"
 
-// createStreams does for dev what an operator does in production.
+// createStreams does for dev what an operator does in production. The spool makes its own stream.
 func createStreams(ctx context.Context, cfg *config.Config) error {
 	conn, err := nats.Connect(string(cfg.NATS.URL))
 	if err != nil {
@@ -44,9 +44,6 @@ func devStreams(cfg *config.Config) map[string][]string {
 		if js := source.JetStream; js != nil {
 			streams[js.Stream] = addSubject(streams[js.Stream], cmp.Or(js.Subject, js.Stream+".>"))
 		}
-	}
-	if cfg.Spool != nil {
-		streams[cfg.Spool.Stream] = addSubject(streams[cfg.Spool.Stream], cfg.Spool.Stream+".>")
 	}
 	taken := slices.Concat(slices.Collect(maps.Values(streams))...)
 	for _, h := range cfg.Handlers {

@@ -188,7 +188,7 @@ func (s *Server) AwaitCount(want int, query string, args ...any) {
 // AwaitIdle waits until no handler has work left. Dead letters are not work.
 func (s *Server) AwaitIdle() {
 	s.t.Helper()
-	s.AwaitCount(0, "select count(*) from onceward.deliveries")
+	s.AwaitCount(0, "select count(*) from onceward.deliveries where not dead")
 }
 
 // client keeps no connections, so that none goes stale over a restart.
