@@ -96,7 +96,9 @@ func (r *Reader) watch(ctx context.Context, attached *jetstream.ConsumerInfo) er
 	}
 }
 
-func lagOf(info *jetstream.ConsumerInfo) uint64 { return info.NumPending + uint64(max(info.NumAckPending, 0)) }
+func lagOf(info *jetstream.ConsumerInfo) uint64 {
+	return info.NumPending + uint64(max(info.NumAckPending, 0))
+}
 
 func (r *Reader) report(ctx context.Context, lag uint64, problem error) {
 	if ctx.Err() != nil {

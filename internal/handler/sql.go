@@ -124,7 +124,9 @@ func (h *SQL) Words() []string {
 }
 
 // ChangesSession reports whether a statement visibly leaves state for the ones after it.
-func (h *SQL) ChangesSession() bool { return slices.ContainsFunc(h.statements, statement.changesSession) }
+func (h *SQL) ChangesSession() bool {
+	return slices.ContainsFunc(h.statements, statement.changesSession)
+}
 
 func (s statement) changesSession() bool {
 	return slices.Contains([]string{"set", "reset", "create", "do", "declare"}, s.Words[0]) ||
