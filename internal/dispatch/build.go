@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"go.uber.org/zap"
 
 	"github.com/onceward/onceward/internal/catalog"
@@ -58,24 +59,20 @@ func (d *Dispatcher) refuseStrayBindings() error {
 }
 
 // Check has Postgres examine every sql handler. It must come before Run.
-func (d *Dispatcher) Check(ctx context.Context) error {
-	conn, err := d.DB.Pool.Acquire(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Release()
+func (d *Dispatcher) Check(ctx context.Context) (err error) {
+	try := func(fn func(*pgconn.PgConn) error) error { return d.DB.Trial(ctx, fn) }
 	var problems []error
 	for _, name := range slices.Sorted(maps.Keys(d.Catalog.Handlers)) {
 		r := d.runners[d.Catalog.Handlers[name]]
 		if r.sql == nil {
 			continue
 		}
-		if err := r.sql.Check(ctx, conn.Conn().PgConn()); err != nil {
+		if err := r.sql.Check(ctx, try); err != nil {
 			problems = append(problems, d.Config.Locate(err, "handlers", name))
 			continue
 		}
 		if r.changesSession = r.sql.ChangesSession(); !r.changesSession {
-			if r.changesSession, err = store.New(conn).ReachesSessionState(ctx, r.sql.Words()); err != nil {
+			if r.changesSession, err = d.DB.ReachesSessionState(ctx, r.sql.Words()); err != nil {
 				return err
 			}
 		}

@@ -135,3 +135,12 @@ func TestBadSQLStopsTheStart(t *testing.T) {
 		}
 	}
 }
+
+func TestOurTablesDoNotHideTheUsers(t *testing.T) {
+	t.Parallel()
+	database := testbed.Database(t) + "&search_path=onceward,public"
+	s := testbed.Setup{Database: database, SQL: "create table public.events (name text)"}.Start(t, shop+
+		"  record: {source: shop, sql: \"insert into events (name) values (@id)\"}\n")
+	post(t, s, "a", "")
+	s.AwaitCount(1, "select count(*) from public.events")
+}

@@ -24,13 +24,16 @@ const (
 
 var parameterNumber = regexp.MustCompile(`\$(\d+)`)
 
+// Trial runs a function in a transaction like a handler's, and rolls it back.
+type Trial func(func(conn *pgconn.PgConn) error) error
+
 // Check has Postgres parse and plan each statement, and runs none. A parameter whose place
 // gives it no type becomes text.
-func (h *SQL) Check(ctx context.Context, conn *pgconn.PgConn) error {
+func (h *SQL) Check(ctx context.Context, try Trial) error {
 	sessionChanged := false
 	for i := range h.statements {
 		s := &h.statements[i]
-		err := s.check(ctx, conn)
+		err := s.check(ctx, try)
 		refusal, refused := errors.AsType[*pgconn.PgError](err)
 		switch {
 		// What follows a change of role or search path, or a new table, means something else when it runs.
@@ -44,8 +47,12 @@ func (h *SQL) Check(ctx context.Context, conn *pgconn.PgConn) error {
 	return nil
 }
 
-func (s *statement) check(ctx context.Context, conn *pgconn.PgConn) error {
-	_, err := conn.Prepare(ctx, "", s.SQL, nil)
+func (s *statement) check(ctx context.Context, try Trial) error {
+	parse := func(conn *pgconn.PgConn) error {
+		_, err := conn.Prepare(ctx, "", s.SQL, nil)
+		return err
+	}
+	err := try(parse)
 	for range s.Names {
 		refusal, ok := errors.AsType[*pgconn.PgError](err)
 		if !ok || (refusal.Code != untypedParameter && refusal.Code != ambiguousType) {
@@ -56,14 +63,16 @@ func (s *statement) check(ctx context.Context, conn *pgconn.PgConn) error {
 			break
 		}
 		s.Cast(number-1, "text")
-		_, err = conn.Prepare(ctx, "", s.SQL, nil)
+		err = try(parse)
 	}
 	if err != nil || !slices.Contains([]string{"insert", "update", "delete", "merge", "select", "with"}, s.Words[0]) {
 		return err
 	}
 	// Missing rights and an ON CONFLICT without its index show only in planning. Errors of
 	// other classes come from the NULLs given here.
-	_, err = conn.ExecParams(ctx, "explain "+s.SQL, make([][]byte, len(s.Names)), nil, nil, nil).Close()
+	err = try(func(conn *pgconn.PgConn) error {
+		return conn.ExecParams(ctx, "explain "+s.SQL, make([][]byte, len(s.Names)), nil, nil, nil).Read().Err
+	})
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && !strings.HasPrefix(refusal.Code, "42") {
 		return nil
 	}

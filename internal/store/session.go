@@ -69,3 +69,18 @@ func release(conn *pgxpool.Conn) {
 		_, _ = conn.Exec(ctx, "rollback")
 	}
 }
+
+// Trial runs fn with the search path that a Session has, and rolls back. It needs no schema.
+func (db *DB) Trial(ctx context.Context, fn func(*pgconn.PgConn) error) error {
+	tx, err := db.Pool.Begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback(ctx) }()
+	if pending, err := db.PendingMigrations(ctx); err == nil && pending == 0 {
+		if _, err := New(tx).BeginWork(ctx, db.Work(Limits{Lock: time.Minute})); err != nil {
+			return err
+		}
+	}
+	return fn(tx.Conn().PgConn())
+}

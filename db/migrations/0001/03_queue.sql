@@ -12,6 +12,12 @@ begin
     if current_setting('synchronous_commit') = 'off' then
         unused := set_config('synchronous_commit', 'on', true);
     end if;
+    -- For a role named onceward, "$user" is our schema, whose tables must not hide the user's.
+    if array_position(current_schemas(false), 'onceward') < cardinality(current_schemas(false)) then
+        unused := set_config('search_path', (
+            select string_agg(quote_ident(name), ',' order by name = 'onceward', place)
+            from unnest(current_schemas(false)) with ordinality path (name, place)), true);
+    end if;
     if lock_ms > 0 then
         unused := set_config('lock_timeout', lock_ms::text, true);
     end if;
