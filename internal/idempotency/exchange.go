@@ -77,6 +77,7 @@ func (x *exchange) identify() *refusal {
 	if x.key, err = parseKey(values); err != nil {
 		return keyMalformed.saying("Send one key of 1 to %d printable ASCII characters, bare or in quotes: %v.", maxKeyLength, err)
 	}
+	x.gateway.keyed.Add(1)
 	var known bool
 	if x.user != "" {
 		x.caller = event.NewKey("user", x.user)
@@ -173,6 +174,9 @@ func (x *exchange) refuse(refused *refusal) {
 
 func (x *exchange) finish() {
 	g, latency := x.gateway, time.Since(x.began)
+	if x.key != "" {
+		g.keyed.Add(-1)
+	}
 	g.budget.exchanges.Add(-1)
 	g.budget.bytes.Add(-x.charged)
 	g.telemetry.Requested(x.policy.name, x.outcome, latency)

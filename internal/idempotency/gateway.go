@@ -3,6 +3,7 @@ package idempotency
 import (
 	"context"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -17,6 +18,7 @@ const (
 	idleConns  = 1024
 	pruneEvery = 5 * time.Second
 	pruneBatch = 2000
+	drainLimit = 20 * time.Second
 )
 
 // Options is what a Gateway needs. APIs may be empty, and Telemetry nil.
@@ -36,6 +38,8 @@ type Gateway struct {
 	ledger    *ledger
 	transport *outbound.Transport
 	budget    budget
+	// keyed counts the requests in progress that have a key.
+	keyed atomic.Int64
 	// sessions has a slot for each transaction that middleware may keep open.
 	sessions chan struct{}
 }
@@ -76,10 +80,10 @@ func (g *Gateway) Wrap(next http.Handler) http.Handler {
 	})
 }
 
-// Run prunes expired keys until ctx ends. It then waits briefly for outcomes that are not yet written.
+// Run prunes expired keys until ctx ends. It then waits for the requests that have a key, and for
+// outcomes that are not yet written, since the database may close once it returns.
 func (g *Gateway) Run(ctx context.Context) {
-	defer g.transport.CloseIdleConnections()
-	defer g.ledger.close()
+	defer g.drain()
 	ticker := time.NewTicker(pruneEvery)
 	defer ticker.Stop()
 	for failing := false; ; {
@@ -93,6 +97,18 @@ func (g *Gateway) Run(ctx context.Context) {
 			g.log.Warn("cannot prune expired idempotency keys", zap.Error(err))
 		}
 		failing = err != nil
+	}
+}
+
+func (g *Gateway) drain() {
+	awaitZero(&g.keyed, drainLimit)
+	g.ledger.close()
+	g.transport.CloseIdleConnections()
+}
+
+func awaitZero(count *atomic.Int64, limit time.Duration) {
+	for began := time.Now(); count.Load() > 0 && time.Since(began) < limit; {
+		time.Sleep(20 * time.Millisecond)
 	}
 }
 

@@ -201,12 +201,6 @@ func (l *ledger) settleLate(x *exchange, s *settlement) {
 
 // close gives the outcomes that are still unwritten a last chance.
 func (l *ledger) close() {
-	wait := func(limit time.Duration) {
-		for began := time.Now(); l.late.Load() > 0 && time.Since(began) < limit; {
-			time.Sleep(20 * time.Millisecond)
-		}
-	}
-	wait(clientPatience - maxRetryPause)
 	l.closed.Store(true)
-	wait(maxRetryPause)
+	awaitZero(&l.late, clientPatience)
 }
