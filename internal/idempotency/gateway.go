@@ -50,6 +50,8 @@ func NewGateway(options Options) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A borrowed logger's own "caller" field would clash with the request's.
+	options.Log = options.Log.WithOptions(zap.WithCaller(false))
 	conns := options.DB.Pool.Config().MaxConns
 	return &Gateway{
 		db: options.DB, log: options.Log, telemetry: options.Telemetry, routes: routes,

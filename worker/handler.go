@@ -1,0 +1,119 @@
+package worker
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/handler"
+)
+
+// Event is one admitted event, as one attempt of one handler sees it.
+type Event struct {
+	// Source is the name of its source in the configuration.
+	Source string
+	// ID is unique within the source.
+	ID string
+	// Type is empty if the source has none.
+	Type string
+	// Subject is set for an event that came from JetStream.
+	Subject string
+	// Header has canonical names, and no credentials or signatures.
+	Header http.Header
+	// Body is the bytes that were sent.
+	Body       []byte
+	ReceivedAt time.Time
+
+	// Attempt counts from 1, and starts again when a dead letter is replayed.
+	Attempt int
+	// IdempotencyKey is the same in every attempt and replay of this event and handler.
+	// Pass it to an outside API that takes one.
+	IdempotencyKey string
+}
+
+// Decode reads the body as JSON into v. Its error is [Final], since no retry changes the body.
+func (e Event) Decode(v any) error {
+	text, err := event.NewView(event.Message{Header: e.Header, Body: e.Body}).JSON()
+	if err == nil {
+		err = json.Unmarshal([]byte(text), v)
+	}
+	if err != nil {
+		return Final(fmt.Errorf("decoding the event: %w", err))
+	}
+	return nil
+}
+
+// Handler binds a function to a handler that the configuration declares with "go: {}".
+// [Tx] and [Call] make one.
+type Handler struct {
+	name    string
+	binding handler.Binding
+}
+
+// Tx binds a handler whose effect is in the database. Its writes through tx commit together with
+// the record that it ran, so they happen exactly once. Return nil to commit, or an error to roll
+// back and retry; a panic counts as an error. The function may run more than once, so it must have
+// no effect outside tx.
+//
+// Commit and Rollback are refused on tx, and it must not be used after the function returns.
+// Its Begin makes a savepoint.
+func Tx(name string, fn func(ctx context.Context, tx pgx.Tx, e Event) error) Handler {
+	h := Handler{name: name}
+	if fn != nil {
+		h.binding.Tx = func(ctx context.Context, tx pgx.Tx, a handler.Attempt) error { return fn(ctx, tx, eventOf(a)) }
+	}
+	return h
+}
+
+// Call binds a handler whose effect is outside the database. A plain error says that the effect
+// did not happen, and retries. A panic, a timeout or a crash leaves that open, like [Unknown].
+func Call(name string, fn func(ctx context.Context, e Event) error) Handler {
+	h := Handler{name: name}
+	if fn != nil {
+		h.binding.Call = func(ctx context.Context, a handler.Attempt) error { return fn(ctx, eventOf(a)) }
+	}
+	return h
+}
+
+// Final marks an error that no retry can mend. The event becomes a dead letter at once, with the
+// reason "failed". Final(nil) is nil.
+func Final(err error) error { return handler.Final(err) }
+
+// RetryAfter marks an error whose retry should come after wait, in place of the handler's
+// schedule. RetryAfter(nil, wait) is nil.
+func RetryAfter(err error, wait time.Duration) error { return handler.RetryAfter(err, wait) }
+
+// Unknown marks an error after which an outside effect may have happened. The event becomes a dead
+// letter with the reason "unknown", unless the handler has "idempotent: true". Unknown(nil) is nil.
+func Unknown(err error) error { return handler.Unknown(err) }
+
+func eventOf(a handler.Attempt) Event {
+	// Copies, since handlers of one event may share it.
+	return Event{
+		Source: a.Source, ID: a.ID, Type: a.Type, Subject: a.Subject, Header: a.Header.Clone(), Body: bytes.Clone(a.Body),
+		ReceivedAt: a.ReceivedAt, Attempt: a.Number, IdempotencyKey: a.IdempotencyKey,
+	}
+}
+
+func bind(handlers []Handler) (handler.Bindings, error) {
+	bindings := make(handler.Bindings, len(handlers))
+	for _, h := range handlers {
+		switch _, taken := bindings[h.name]; {
+		case h.name == "":
+			return nil, errors.New(`a handler has no name: give it that of a "go: {}" handler in the configuration`)
+		case h.binding.Tx == nil && h.binding.Call == nil:
+			return nil, fmt.Errorf("the handler %q is bound to a nil function", h.name)
+		case taken:
+			return nil, fmt.Errorf("the handler %q is bound twice: each name takes one function", h.name)
+		}
+		bindings[h.name] = h.binding
+	}
+	return bindings, nil
+}
