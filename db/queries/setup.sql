@@ -12,3 +12,6 @@ select coalesce(max(version_id), 0)::bigint as version from onceward.migrations;
 
 -- name: Fsync :one
 select current_setting('fsync')::boolean as fsync;
+
+-- name: OurSchemaComesFirst :one
+select (current_schema() is not distinct from 'onceward')::boolean as first;

@@ -132,6 +132,10 @@ func (a *App) prepare(ctx context.Context) (err error) {
 	if fsync, err := a.db.Fsync(ctx); err == nil && !fsync {
 		a.Log.Warn("Postgres runs with fsync off, so a crash of its machine can lose acknowledged events")
 	}
+	if first, err := a.db.OurSchemaComesFirst(ctx); err == nil && first {
+		a.Log.Warn("the schema onceward is first on this role's search_path, so the role's other programs would find " +
+			"and create tables there: run ALTER ROLE CURRENT_USER SET search_path = public")
+	}
 	a.openConsumers()
 	if a.admin, err = a.newAdmin(); err != nil {
 		return err

@@ -15,6 +15,7 @@ import (
 
 const (
 	heartbeatInterval = time.Second
+	beatsPerRescue    = 3
 	// drainDeadline leaves two seconds of the promised 25 for closing.
 	drainDeadline = dispatch.DrainTimeout + 3*time.Second
 )
@@ -78,13 +79,13 @@ func (a *App) leave(ctx context.Context) {
 // beat says that this replica is alive, and frees the work of those that are not.
 func (a *App) beat(ctx context.Context) {
 	host, _ := os.Hostname()
-	for failing := false; ; {
+	for beats, failing := 0, false; ; beats++ {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(heartbeatInterval):
 		}
-		err := a.beatOnce(ctx, host)
+		err := a.beatOnce(ctx, host, beats%beatsPerRescue == 0)
 		if err != nil && !failing && ctx.Err() == nil {
 			a.Log.Error("the database is failing", zap.Error(err))
 		} else if err == nil && failing {
@@ -94,21 +95,21 @@ func (a *App) beat(ctx context.Context) {
 	}
 }
 
-func (a *App) beatOnce(ctx context.Context, host string) error {
+func (a *App) beatOnce(ctx context.Context, host string, rescue bool) error {
 	ctx, cancel := context.WithTimeout(ctx, 4*time.Second)
 	defer cancel()
-	silent, err := a.db.Heartbeat(ctx, store.HeartbeatParams{
+	err := a.db.Heartbeat(ctx, store.HeartbeatParams{
 		ID: a.db.Replica(), Host: host, Version: a.Version,
 		HandlerIds: a.dispatcher.HandlerIDs(), OpenBreakers: a.dispatcher.OpenBreakers(),
 	})
 	if err != nil {
 		return err
 	}
-	if silent {
-		if ended, err := a.db.EndSilentReplicasWork(ctx); err != nil {
-			a.Log.Warn("cannot end the transactions of a silent replica", zap.Error(err))
+	if rescue {
+		if ended, err := a.db.EndStalledWork(ctx); err != nil {
+			a.Log.Warn("cannot end stalled transactions", zap.Error(err))
 		} else if ended > 0 {
-			a.Log.Warn("ended the transactions of a silent replica", zap.Int64("count", ended))
+			a.Log.Warn("ended the transactions of a frozen replica or a lost connection", zap.Int64("count", ended))
 		}
 	}
 	return a.inbox.SaveRejections(ctx)

@@ -34,6 +34,10 @@ func (c *Catalog) Register(ctx context.Context, db *store.DB, forget []string) e
 		if err := q.LockSetup(ctx); err != nil {
 			return err
 		}
+		// A migration may be waited for long, but a replica that freezes here must not hold up others.
+		if _, err := q.BeginWork(ctx, db.Work(store.Limits{Statement: 5 * time.Second})); err != nil {
+			return err
+		}
 		stored, err := c.resolve(ctx, q)
 		if err != nil {
 			return err
@@ -145,7 +149,7 @@ func (c *Catalog) registerSources(ctx context.Context, q *store.Queries, stored 
 	for _, row := range stored {
 		if source := c.sourceByID(row.ID); source != nil {
 			err = q.ReviseSource(ctx, store.ReviseSourceParams{ID: row.ID, Name: source.Name, Identity: source.Identifier.Rule()})
-		} else if !row.Retired {
+		} else if !row.Retired && len(c.Sources) > 0 { // A replica with only APIs says nothing of sources.
 			err = q.RetireSource(ctx, row.ID)
 		}
 		if err != nil {

@@ -45,7 +45,7 @@ type batch struct {
 func (r *runner) beginBatch(ask store.ClaimParams) (*batch, error) {
 	ctx, cancel := context.WithTimeout(r.attempts, queryTimeout)
 	defer cancel()
-	session, err := r.DB.Session(ctx, store.Limits{})
+	session, err := r.DB.Session(ctx, store.Limits{Statement: queryTimeout})
 	if err != nil {
 		return nil, err
 	}

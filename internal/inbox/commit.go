@@ -2,6 +2,7 @@ package inbox
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/onceward/onceward/internal/store"
@@ -18,18 +19,23 @@ const (
 	// lockWait is how long a commit waits for another transaction that holds one of its keys.
 	lockWait      = 250 * time.Millisecond
 	commitTimeout = 10 * time.Second
+	// maxQueueDelay is how far behind the commits may be before webhooks are refused at once.
+	maxQueueDelay = time.Second
 )
 
 // job is a run of one caller's items. It commits whole, which keeps their order.
 type job struct {
-	items []*item
-	bytes int
-	done  chan error
+	items  []*item
+	bytes  int
+	done   chan error
+	queued time.Time
+	// callerGone is closed when nobody waits for the answer any more.
+	callerGone <-chan struct{}
 }
 
 // newJob takes as many of the items as fit in one commit.
-func newJob(items []*item) *job {
-	j := &job{done: make(chan error, 1)}
+func newJob(ctx context.Context, items []*item) *job {
+	j := &job{done: make(chan error, 1), queued: time.Now(), callerGone: ctx.Done()}
 	for n, it := range items {
 		size := len(it.Body) + itemOverhead
 		if n > 0 && (n == commitLimits.Items || j.bytes+size > commitLimits.Bytes) {
@@ -43,9 +49,30 @@ func newJob(items []*item) *job {
 // Size implements store.Job.
 func (j *job) Size() (items, bytes int) { return len(j.items), j.bytes }
 
+// stale reports a job that was refused while it waited. Its sender will try again, and
+// storing it now would make the jobs behind it late too.
+func (j *job) stale() bool {
+	select {
+	case <-j.callerGone:
+		return time.Since(j.queued) > maxQueueDelay
+	default:
+		return false
+	}
+}
+
 // commit settles every job. Jobs that Postgres refuses together, as when one key is locked,
 // go on in halves outside the group, so that they hold up neither it nor each other.
 func (in *Inbox) commit(jobs []*job) {
+	jobs = slices.DeleteFunc(jobs, func(j *job) bool {
+		stale := j.stale()
+		if stale {
+			in.finish([]*job{j}, ErrOverloaded)
+		}
+		return stale
+	})
+	if len(jobs) == 0 {
+		return
+	}
 	err := in.send(jobs)
 	if err != nil && len(jobs) > 1 && !store.IsOutage(err) {
 		go in.commit(jobs[:len(jobs)/2])

@@ -109,7 +109,7 @@ func (in *Inbox) store(ctx context.Context, source *catalog.Source, items []*ite
 	for len(items) > 0 {
 		var again []*item
 		for len(items) > 0 {
-			next := newJob(items)
+			next := newJob(ctx, items)
 			items = items[len(next.items):]
 			if err := in.await(ctx, next); err != nil {
 				return err
@@ -131,6 +131,9 @@ func (in *Inbox) store(ctx context.Context, source *catalog.Source, items []*ite
 }
 
 func (in *Inbox) await(ctx context.Context, j *job) error {
+	if oldest, ok := in.group.Oldest(); ok && j.items[0].door == event.Webhook && j.queued.Sub(oldest.queued) > maxQueueDelay {
+		return ErrOverloaded
+	}
 	// A job outlives a caller that gave up, so it is counted until it is committed or failed.
 	if waiting := in.waitingBytes.Add(int64(j.bytes)); waiting > maxWaitingBytes && waiting > int64(j.bytes) {
 		in.waitingBytes.Add(-int64(j.bytes))

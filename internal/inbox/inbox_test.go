@@ -2,11 +2,13 @@ package inbox_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/config"
@@ -185,4 +187,17 @@ func TestEveryAcknowledgementWritesDurably(t *testing.T) {
 	d.expect("accepted", message(`{"id":1}`))
 	d.expect("duplicate", message(`{"id":1}`))
 	d.expectCount(2, "commits where setting = 'on, read committed'")
+}
+
+func TestWebhooksAreRefusedAtOnceWhileCommitsAreBehind(t *testing.T) {
+	t.Parallel()
+	d := open(t, testbed.Database(t), "id: body.id")
+	testbed.Exec(t, d.DB.Pool, `create function crawl() returns trigger language plpgsql as $$ begin perform pg_sleep(8); return null; end $$;
+		create trigger crawl after insert on onceward.tallies execute function crawl()`)
+	testbed.Eventually(t, "a refusal", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		_, err := d.Admit(ctx, d.source, event.Webhook, message(fmt.Sprintf(`{"id":%d}`, time.Now().UnixNano())))
+		return errors.Is(err, inbox.ErrOverloaded)
+	})
 }

@@ -47,6 +47,16 @@ func (g *Group[J]) Add(job J) {
 	}
 }
 
+// Oldest returns the job that has waited longest for a commit, if any waits.
+func (g *Group[J]) Oldest() (job J, ok bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.waiting) == 0 {
+		return job, false
+	}
+	return g.waiting[0], true
+}
+
 func (g *Group[J]) next() []J {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -9,37 +9,33 @@ import (
 	"context"
 )
 
-const endSilentReplicasWork = `-- name: EndSilentReplicasWork :one
-with silent as materialized (
-    select id from onceward.replicas where seen_at between now() - interval '1 hour' and now() - interval '10 seconds'
-), stalled as materialized (
+const endStalledWork = `-- name: EndStalledWork :one
+with stalled as materialized (
     select a.pid
-    from pg_catalog.pg_locks l
-    join pg_catalog.pg_stat_activity a on a.pid = l.pid
-    where l.locktype = 'advisory' and l.classid = 1869505381 and l.objsubid = 2
-        and l.objid::bigint in (select id from silent)
-        and a.datname = current_database() and a.xact_start < now() - interval '10 seconds'
+    from pg_catalog.pg_stat_activity a
+    join pg_catalog.pg_locks l on l.pid = a.pid
+    where a.datname = current_database() and a.xact_start < now() - interval '10 seconds'
+        and l.locktype = 'advisory' and l.classid = 1869505381 and l.objsubid = 2
+        and (l.objid::bigint in (select r.id from onceward.replicas r where r.seen_at < now() - interval '10 seconds')
+            or (a.state = 'active' and a.wait_event = 'ClientRead' and a.query !~* '^\s*copy'
+                and a.query_start < now() - interval '15 seconds'))
 )
 select count(*) filter (where pg_terminate_backend(pid)) as ended from stalled
 `
 
-// Ends the transactions of replicas that stopped their heartbeat. One that froze while
-// sending outlives Postgres's own timeouts, and keeps its work locked.
-func (q *Queries) EndSilentReplicasWork(ctx context.Context) (int64, error) {
-	row := q.db.QueryRow(ctx, endSilentReplicasWork)
+// Ends the transactions of replicas that stopped their heartbeat, and those whose connection
+// went quiet in the middle of a pipeline, where neither of Postgres's timeouts applies.
+func (q *Queries) EndStalledWork(ctx context.Context) (int64, error) {
+	row := q.db.QueryRow(ctx, endStalledWork)
 	var ended int64
 	err := row.Scan(&ended)
 	return ended, err
 }
 
-const heartbeat = `-- name: Heartbeat :one
+const heartbeat = `-- name: Heartbeat :exec
 insert into onceward.replicas (id, host, version, handler_ids, open_breakers) overriding system value
 values ($1, $2, $3, $4, $5)
 on conflict (id) do update set seen_at = now(), open_breakers = excluded.open_breakers
-returning exists (
-    select from onceward.replicas r
-    where r.id <> $1 and r.seen_at between now() - interval '1 hour' and now() - interval '10 seconds'
-) as others_silent
 `
 
 type HeartbeatParams struct {
@@ -50,17 +46,15 @@ type HeartbeatParams struct {
 	OpenBreakers []int32
 }
 
-func (q *Queries) Heartbeat(ctx context.Context, arg HeartbeatParams) (bool, error) {
-	row := q.db.QueryRow(ctx, heartbeat,
+func (q *Queries) Heartbeat(ctx context.Context, arg HeartbeatParams) error {
+	_, err := q.db.Exec(ctx, heartbeat,
 		arg.ID,
 		arg.Host,
 		arg.Version,
 		arg.HandlerIds,
 		arg.OpenBreakers,
 	)
-	var others_silent bool
-	err := row.Scan(&others_silent)
-	return others_silent, err
+	return err
 }
 
 const joinReplicas = `-- name: JoinReplicas :one

@@ -38,6 +38,17 @@ func (q *Queries) LockSetup(ctx context.Context) error {
 	return err
 }
 
+const ourSchemaComesFirst = `-- name: OurSchemaComesFirst :one
+select (current_schema() is not distinct from 'onceward')::boolean as first
+`
+
+func (q *Queries) OurSchemaComesFirst(ctx context.Context) (bool, error) {
+	row := q.db.QueryRow(ctx, ourSchemaComesFirst)
+	var first bool
+	err := row.Scan(&first)
+	return first, err
+}
+
 const schemaExists = `-- name: SchemaExists :one
 select (to_regnamespace('onceward') is not null)::boolean as found
 `
