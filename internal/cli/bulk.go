@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -55,8 +56,8 @@ type bulkCommand struct {
 	verb, past, noun string
 	// warning goes before the question.
 	warning string
-	// harmless is set where naming the events is word enough, and nothing is asked.
-	harmless bool
+	// byName is set where naming the events is word enough to go ahead without --yes.
+	byName bool
 	// whole is set where leaving a match is a failure.
 	whole bool
 }
@@ -92,7 +93,9 @@ func (c bulkCommand) run(ctx context.Context, env *environment, flags *bulkFlags
 	if flags.DryRun || preview.Count == 0 {
 		return c.report(env, flags, result, nil)
 	}
-	if named := len(filter.IDs)+len(filter.Refs) > 0; !flags.Yes && (!named || !c.harmless) {
+	// One ID can stand for a failure and a conflict, so a person at a terminal still hears of a risk.
+	named := c.byName && len(filter.IDs)+len(filter.Refs) > 0
+	if !flags.Yes && (!named || isTerminal(env.stdin) && len(c.warnings(preview.Groups)) > 0) {
 		if err := c.confirm(ctx, env, preview); err != nil {
 			return err
 		}
@@ -102,10 +105,11 @@ func (c bulkCommand) run(ctx context.Context, env *environment, flags *bulkFlags
 	outcome, err := o.Apply(ctx, c.action, bulk)
 	_ = bar.Clear()
 	result.Count = outcome.Done
-	if c.action == operate.ReplayDead {
+	switch {
+	case c.action == operate.ReplayDead && preview.Left > 0 && outcome.Left > 0:
 		// The preview knows of the risky ones, and only the replay of those that stay held.
-		result.Left, result.Why = result.Left+outcome.Left, strings.Trim(result.Why+"; "+outcome.Why, "; ")
-	} else if err == nil {
+		result.Left, result.Why = preview.Left+outcome.Left, fmt.Sprintf("for %d, %s. For %d, %s", preview.Left, preview.Why, outcome.Left, outcome.Why)
+	case outcome.Left > 0 || c.action != operate.ReplayDead:
 		result.Left, result.Why = outcome.Left, outcome.Why
 	}
 	return c.report(env, flags, result, err)
@@ -124,14 +128,27 @@ func (c bulkCommand) confirm(ctx context.Context, env *environment, preview oper
 		return fmt.Errorf("this would %s, and there is no terminal to ask on: add --yes, or look first with --dry-run", what)
 	}
 	out := newScreen(env.stderr)
-	printGroups(out, "", preview.Groups, preview.AsOf)
-	if c.action == operate.ReplayDead {
-		warnOfRisks(out, preview.Groups)
-	}
-	if c.warning != "" {
-		out.say(styleYellow, "%s", c.warning)
-	}
+	c.printPreview(out, preview.Groups)
 	return ask(ctx, env, c.verb+" "+operate.Plural(preview.Count, c.noun)+"?")
+}
+
+func (c bulkCommand) printPreview(out *screen, groups []operate.DeadGroup) {
+	printGroups(out, "", groups, time.Now())
+	for _, warning := range c.warnings(groups) {
+		out.say(styleYellow, "%s", warning)
+	}
+}
+
+func (c bulkCommand) warnings(groups []operate.DeadGroup) (all []string) {
+	if c.warning != "" {
+		return []string{c.warning}
+	}
+	for _, reason := range operate.RiskyReasons {
+		if slices.ContainsFunc(groups, func(g operate.DeadGroup) bool { return g.Reason == reason }) {
+			all = append(all, string(reason)+": "+operate.ReplayEffect(reason))
+		}
+	}
+	return all
 }
 
 // ask returns nil for a yes. An interrupt counts as a no.
@@ -171,10 +188,7 @@ func (c bulkCommand) report(env *environment, flags *bulkFlags, result bulkResul
 func (c bulkCommand) describe(out *screen, result bulkResult) {
 	left := "Left"
 	if result.DryRun {
-		printGroups(out, "", result.Groups, time.Now())
-		if c.action == operate.ReplayDead {
-			warnOfRisks(out, result.Groups)
-		}
+		c.printPreview(out, result.Groups)
 		out.say("", "Would %s %s.", strings.ToLower(c.verb), operate.Plural(result.Count, c.noun))
 		left = "Would leave"
 	} else {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/operate"
 )
 
@@ -85,14 +84,6 @@ func printGroups(out *screen, indent string, groups []operate.DeadGroup, now tim
 	out.table(indent, []string{"COUNT>", "SOURCE", "HANDLER", "REASON", "LATEST", "GROUP", "ERROR (EXAMPLE)"}, rows)
 }
 
-func warnOfRisks(out *screen, groups []operate.DeadGroup) {
-	for _, reason := range []event.Reason{event.Unknown, event.Conflict, event.TooOld} {
-		if slices.ContainsFunc(groups, func(g operate.DeadGroup) bool { return g.Reason == reason }) {
-			out.say(styleYellow, "%s: %s", reason, operate.ReplayEffect(reason))
-		}
-	}
-}
-
 func heldUp(holds operate.Holds) string {
 	parts := holds.Handlers
 	if holds.Behind > 0 {
@@ -154,17 +145,17 @@ func (c *deadShowCmd) Run(ctx context.Context, env *environment) error {
 }
 
 func printDeadLetter(out *screen, letter operate.DeadLetter) {
-	title := fmt.Sprintf("Dead letter: %s", letter.Reason)
+	title := "Dead letter: " + string(letter.Reason)
 	if letter.Handler != "" {
 		title += fmt.Sprintf(" in %s, after %s", letter.Handler, operate.Plural(int64(letter.Attempts), "attempt"))
 	}
 	out.heading(title)
 	out.block(letter.Error)
-	if held := heldUp(letter.Holds); held != "" {
-		if letter.Holds.Behind > 0 {
-			held += " (order key " + letter.Holds.OrderKey + ")"
-		}
-		out.say(styleYellow, "  It holds up %s.", held)
+	if holds := letter.Holds; holds.Behind > 0 {
+		out.say(styleYellow, "  It holds up %s with order key %s.", heldUp(operate.Holds{Behind: holds.Behind}), holds.OrderKey)
+	}
+	for _, follower := range letter.Holds.Handlers {
+		out.say(styleYellow, "  It holds up %s, which runs after it.", follower)
 	}
 	out.say("", "  %s", operate.ReplayEffect(letter.Reason))
 	out.say(styleFaint, "  onceward dead replay --ref %s", letter.Ref)
@@ -181,7 +172,7 @@ func (*deadReplayCmd) Help() string {
 }
 
 func (c *deadReplayCmd) Run(ctx context.Context, env *environment) error {
-	return bulkCommand{action: operate.ReplayDead, verb: "Replay", past: "Replayed", noun: "dead letter", harmless: true}.
+	return bulkCommand{action: operate.ReplayDead, verb: "Replay", past: "Replayed", noun: "dead letter", byName: true}.
 		run(ctx, env, &c.bulkFlags, operate.Bulk{})
 }
 

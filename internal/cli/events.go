@@ -147,7 +147,7 @@ func (*eventsReplayCmd) Help() string {
 }
 
 func (c *eventsReplayCmd) Run(ctx context.Context, env *environment) error {
-	command := bulkCommand{action: operate.ReplayEvents, verb: "Replay", past: "Replayed", noun: "event", harmless: true}
+	command := bulkCommand{action: operate.ReplayEvents, verb: "Replay", past: "Replayed", noun: "event", byName: true}
 	if c.Again {
 		command.warning = "Where the handler has run on an event before, its effect will happen a second time."
 	}

@@ -22,6 +22,9 @@ const (
 // Reasons lists why something can be a dead letter.
 var Reasons = []event.Reason{event.Failed, event.Unknown, event.Unidentified, event.Conflict, event.TooOld}
 
+// RiskyReasons are those for which a replay could double an effect.
+var RiskyReasons = []event.Reason{event.Unknown, event.Conflict, event.TooOld}
+
 // Filter chooses events or dead letters, for lists, previews and bulk actions alike.
 // Everything that is set must hold.
 type Filter struct {

@@ -14,7 +14,7 @@ import (
 
 const (
 	whyRisky        = "a replay could double their effect, so unknown, conflict and too_old are taken only by --reason or --id"
-	whyUnidentified = "today's configuration finds no ID in them either: mend the source's id, or discard them"
+	whyUnidentified = "today's configuration still finds no ID: mend the source's id, or discard them"
 	whyNoSource     = "their source is not in this configuration"
 )
 
@@ -35,7 +35,7 @@ func (j *job) previewDead(ctx context.Context) (Preview, error) {
 		if err != nil || j.reasons() == nil {
 			return preview, err
 		}
-		risky, err := s.summarize(ctx, j.search.deadParams(walk{}, event.Unknown, event.Conflict, event.TooOld))
+		risky, err := s.summarize(ctx, j.search.deadParams(walk{}, RiskyReasons...))
 		if preview.Left = risky.Total; preview.Left > 0 {
 			preview.Why = whyRisky
 		}

@@ -5,17 +5,23 @@ create table onceward.retention (
     payloads  interval not null
 );
 
--- is_needed says whether an event has unfinished work or a dead letter, or is the original
--- that an open conflict will be compared with.
-create function onceward.is_needed(stored bigint, source integer, id text, held text) returns boolean
-language plpgsql stable as $$
+-- unneeded leaves out the events with unfinished work or a dead letter, and the originals that
+-- an open conflict will be compared with. Each call sees all that was committed before it.
+create function onceward.unneeded(source integer, seqs bigint[], ids text[]) returns bigint[]
+language plpgsql as $$
+declare
+    in_conflict text[] := array(
+        select c.event_id from onceward.events c
+        where c.event_id = any(ids) and c.held_as is not null and c.source_id + 0 = source
+            and exists (select from onceward.dead_letters l where l.event_seq = c.seq and l.handler_id + 0 = 0 offset 0));
 begin
-    return exists (select from onceward.deliveries d where d.event_seq = stored)
-        or exists (select from onceward.dead_letters l where l.event_seq = stored)
-        or (held is distinct from 'conflict' and exists (
-            select from onceward.events c
-            where c.event_id = id collate "C" and c.held_as is not null and c.source_id + 0 = source
-                and exists (select from onceward.dead_letters l where l.event_seq = c.seq and l.handler_id + 0 = 0 offset 0)));
+    return array(
+        select unnest(seqs)
+        except select d.event_seq from onceward.deliveries d where d.event_seq = any(seqs)
+        except select l.event_seq from onceward.dead_letters l where l.event_seq = any(seqs)
+        except select e.seq from onceward.events e
+            where cardinality(in_conflict) > 0 and e.seq = any(seqs)
+                and e.event_id = any(in_conflict) and e.held_as is distinct from 'conflict');
 end $$;
 
 -- prune_events looks at a source's next events from before the cutoff, and deletes the finished
@@ -31,16 +37,15 @@ as $$
 declare
     max_bytes constant bigint := 64 * 1024 * 1024;
     seqs bigint[];
+    ids text[];
     finished bigint[];
 begin
-    -- Looking first spares the events that stay a lock, which is a write.
-    select array_agg(old.seq order by old.received_at, old.seq), max(old.received_at),
-        array_agg(old.seq) filter (where not onceward.is_needed(old.seq, source, old.event_id, old.held_as))
-    into seqs, last_at, finished
+    select array_agg(old.seq order by old.received_at, old.seq), array_agg(old.event_id), max(old.received_at)
+    into seqs, ids, last_at
     from (
         select e.*, sum(e.size) over (rows unbounded preceding) - e.size as bytes_before
         from (
-            select seq, received_at, event_id, held_as, octet_length(body) as size from onceward.events
+            select seq, received_at, event_id, octet_length(body) as size from onceward.events
             where source_id = source and (received_at, seq) > (past_at, past_seq) and received_at < cutoff
             order by received_at, seq
             limit most
@@ -51,17 +56,15 @@ begin
     last_at := coalesce(last_at, past_at);
     last_seq := coalesce(seqs[seen], past_seq);
 
+    -- Looking first spares the events that stay a lock, which is a write. Looking again sees
+    -- the work that a replay added before the lock.
+    finished := onceward.unneeded(source, seqs, ids);
     finished := array(select seq from onceward.events where seq = any(finished) for update skip locked);
+    finished := onceward.unneeded(source, finished, ids);
 
-    -- A statement of its own, so that it sees the work that a replay added before the lock.
-    with gone as (
-        delete from onceward.events e
-        where e.seq = any(finished) and not onceward.is_needed(e.seq, source, e.event_id, e.held_as)
-        returning e.seq
-    ), forgotten as (
-        delete from onceward.history where event_seq = any(array(select seq from gone))
-    )
-    select count(*) into pruned from gone;
+    delete from onceward.history where event_seq = any(finished);
+    delete from onceward.events where seq = any(finished);
+    get diagnostics pruned = row_count;
 end $$;
 
 -- prune_keys does the same for keys. One stays for as long as its event does, and so while it has work.
