@@ -153,7 +153,7 @@ func TestOperatorPausesBackfillsImportsAndErases(t *testing.T) {
 func TestCommandsPrintEventTextAsText(t *testing.T) {
 	t.Parallel()
 	server := operatedSetup().Start(t, operatedShop)
-	const steering = "\x1b]0;title\a\u009b31m\u202e\r"
+	const steering = "\x1b]0;title\a\r\u009b31m\u202e"
 	text, err := json.Marshal(steering)
 	testbed.Must(t, err)
 	body := fmt.Appendf(nil, `{"id":%s,"type":%[1]s,"amount":%[1]s}`, text)
@@ -169,7 +169,7 @@ func TestCommandsPrintEventTextAsText(t *testing.T) {
 			}
 		}
 	}
-	events := decodeLines[operate.Event](t, server.Output("events", "list", "--json", "--id", steering[:len(steering)-1]+"\r"))
+	events := decodeLines[operate.Event](t, server.Output("events", "list", "--json", "--id", steering))
 	if len(events) != 2 {
 		t.Fatalf("an ID as it was sent found %+v", events)
 	}
