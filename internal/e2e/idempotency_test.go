@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -257,6 +258,28 @@ func TestGatewayFinishesACallThroughHangUpAndShutdown(t *testing.T) {
 	s.Start()
 	alicePays.expect(t, s.URL, 201, "replay")
 	expectPayments(t, s.Pool, 1)
+}
+
+func TestGatewayRidesOutACrashOfPostgres(t *testing.T) {
+	t.Parallel()
+	postgres := testbed.Postgres(t, nil)
+	var calls atomic.Int64
+	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if calls.Add(1) == 1 {
+			postgres.Crash()
+		}
+		w.WriteHeader(http.StatusCreated)
+	}))
+	defer api.Close()
+	s := testbed.Setup{Database: postgres.URL("postgres")}.Start(t, `apis: {payments: {path: /payments, upstream: "`+api.URL+`"}}`)
+	alicePays.expect(t, s.URL, 503, "outcome-not-recorded")
+	alicePays.expect(t, s.URL, 503, "store-unavailable")
+	api.Close() // Also waits for the handler that crashed Postgres.
+	testbed.Must(t, postgres.Start(t.Context()))
+	testbed.Eventually(t, "the answer is stored late", func() bool { return alicePays.send(t.Context(), s.URL).kind == "replay" })
+	if calls.Load() != 1 {
+		t.Errorf("the API was called %d times", calls.Load())
+	}
 }
 
 func TestKeysCommands(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -104,6 +105,26 @@ func TestMiddlewareCommitsAfterAHangUp(t *testing.T) {
 	expectPaymentsWithKeys(t, pool, 1)
 }
 
+func TestMiddlewareTakesOverFromAFrozenReplica(t *testing.T) {
+	t.Parallel()
+	database, nats := testbed.Database(t), testbed.NATS(t)
+	pool := testbed.Pool(t, database)
+	frozen, other := startExampleShop(t, database, nats), startExampleShop(t, database, nats)
+	wire := setTripwire(t, pool, "after insert on payments")
+	stalled := alicePays.start(t.Context(), frozen.url)
+	wire.await()
+	frozen.Signal(syscall.SIGSTOP)
+	defer frozen.Signal(syscall.SIGCONT)
+	wire.lift()
+	first := alicePays.expect(t, other.url, 201, "first")
+	frozen.Signal(syscall.SIGCONT)
+	if got := <-stalled; got.status == http.StatusCreated {
+		t.Errorf("the thawed replica also reported a payment: %+v", got)
+	}
+	expectOnlyReplays(t, frozen.url, first)
+	expectPaymentsWithKeys(t, pool, 1)
+}
+
 func TestPaymentsExampleRuns(t *testing.T) {
 	t.Parallel()
 	// The script runs the programs that make would build, from the folder that tests build into.
@@ -132,7 +153,7 @@ func TestOutsideModuleFollowsTheGoPage(t *testing.T) {
 	testbed.Must(t, os.Symlink(testbed.Root(t), filepath.Join(parent, "onceward")))
 	testbed.Must(t, os.Mkdir(dir, 0o750))
 	testbed.Must(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(firstBlock("go")), 0o600))
-	build := exec.CommandContext(t.Context(), "sh", "-ec", firstBlock("sh")) //nolint:gosec // The page's own commands.
+	build := exec.CommandContext(t.Context(), "sh", "-ec", firstBlock("sh"))
 	// Building this test has already fetched every module that is needed.
 	build.Dir, build.Env = dir, append(os.Environ(), "GOPROXY=off", "GOSUMDB=off", "GOWORK=off")
 	if out, err := build.CombinedOutput(); err != nil {

@@ -40,10 +40,10 @@ func (g *Gateway) authenticate(rt *route, x *exchange) *refusal {
 	if err != nil {
 		return authFailed.because(fmt.Errorf("auth_url: %w", err))
 	}
-	_, _ = io.CopyN(io.Discard, response.Body, maxAuthBody)
-	switch status := response.StatusCode; {
+	_, _ = io.CopyN(io.Discard, call.body, maxAuthBody)
+	switch status := response.status; {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		x.w.Header()["Www-Authenticate"] = response.Header["Www-Authenticate"]
+		x.w.Header()["Www-Authenticate"] = response.header["Www-Authenticate"]
 		refused := notAuthorized.because(fmt.Errorf("auth_url answered %d", status))
 		refused.status = status
 		return refused
@@ -51,9 +51,9 @@ func (g *Gateway) authenticate(rt *route, x *exchange) *refusal {
 		return authFailed.because(fmt.Errorf("auth_url answered %d, not 2xx, 401 or 403", status))
 	}
 	// Without a user the key would fall into another space, where a retry could run again.
-	if x.user = response.Header.Get(rt.userHeader); x.user == "" && !rt.anonymous && needsKey(x.r) {
+	if x.user = response.header.Get(rt.userHeader); x.user == "" && !rt.anonymous && needsKey(x.r) {
 		return authFailed.because(fmt.Errorf("auth_url answered %d without %s: send the user's ID in it, or set user_header",
-			response.StatusCode, rt.userHeader))
+			response.status, rt.userHeader))
 	}
 	return nil
 }

@@ -71,7 +71,7 @@ func (l *ledger) reserve(x *exchange, repeatable bool) (*reservation, error) {
 func writeReservations(ctx context.Context, p store.Pipeline, jobs []*reservation) error {
 	n := len(jobs)
 	arg := store.ReserveRequestsParams{
-		Token:  rand.Int64() | 1, //nolint:gosec // A token is no secret; it only differs from the key's other tokens.
+		Token:  rand.Int64() | 1,
 		Hashes: make([]event.Key, 0, n), Fingerprints: make([]event.Key, 0, n), Callers: make([]event.Key, 0, n),
 		LeasesMs: make([]int64, 0, n), TtlsMs: make([]int64, 0, n), Repeatables: make([]bool, 0, n),
 		Apis: make([]string, 0, n), Keys: make([]string, 0, n), Methods: make([]string, 0, n),

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"time"
 
@@ -118,9 +119,9 @@ func (g *Gateway) fetch(rt *route, x *exchange, call *call) (*answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &answer{status: response.StatusCode, header: response.Header}
+	a := &answer{status: response.status, header: response.header}
 	// An answer counts against later requests' bodies, but is never refused: it cannot be had again.
-	a.body, err = readUpTo(response.Body, response.ContentLength, rt.maxResponse, func(bytes int64) bool {
+	a.body, err = readUpTo(call.body, response.length, rt.maxResponse, func(bytes int64) bool {
 		x.charge(bytes)
 		return true
 	})
@@ -151,14 +152,12 @@ func (g *Gateway) passThrough(rt *route, x *exchange) *refusal {
 		refused.detail = "The request had no key, so nothing about it was recorded."
 		return refused
 	}
-	x.outcome, x.status = passed, response.StatusCode
+	x.outcome, x.status = passed, response.status
 	header := x.w.Header()
 	header["Content-Type"] = nil // Or net/http would guess one.
-	for name, values := range response.Header {
-		header[name] = values
-	}
-	x.w.WriteHeader(response.StatusCode)
-	out := clientStream{w: x.w, flush: response.ContentLength < 0}
+	maps.Copy(header, response.header)
+	x.w.WriteHeader(response.status)
+	out := clientStream{w: x.w, flush: response.length < 0}
 	if out.flush {
 		_, _ = out.Write(nil)
 	}

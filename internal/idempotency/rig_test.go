@@ -3,6 +3,7 @@ package idempotency
 import (
 	"context"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -121,9 +122,7 @@ func (r *rig) sendContext(ctx context.Context, q request) reply {
 	if q.key != "" {
 		out.Header.Set(keyHeader, q.key)
 	}
-	for name, values := range q.header {
-		out.Header[name] = values
-	}
+	maps.Copy(out.Header, q.header)
 	response, err := client.RoundTrip(out)
 	if err != nil {
 		return reply{err: err}

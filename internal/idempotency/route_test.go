@@ -18,7 +18,7 @@ func echo(w http.ResponseWriter, r *http.Request) {
 	for name, values := range r.Header {
 		w.Header()["Saw-"+name] = values
 	}
-	_, _ = fmt.Fprint(w, r.Method, " ", r.RequestURI, " ", string(body)) //nolint:gosec // A test's echo.
+	_, _ = fmt.Fprint(w, r.Method, " ", r.RequestURI, " ", string(body))
 }
 
 func TestRequestReachesTheUpstreamUnchanged(t *testing.T) {

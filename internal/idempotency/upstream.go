@@ -96,11 +96,18 @@ func newCall(parent context.Context, timeout time.Duration) *call {
 	return c
 }
 
-func (c *call) send(transport http.RoundTripper, request *http.Request) (*http.Response, error) {
+// head is a response without its body, which stays with the call.
+type head struct {
+	status int
+	header http.Header
+	length int64
+}
+
+func (c *call) send(transport http.RoundTripper, request *http.Request) (*head, error) {
 	if c.timeout <= 0 {
 		return nil, fmt.Errorf("%w: the lease ran out first", outbound.ErrUnreached)
 	}
-	response, err := transport.RoundTrip(request.WithContext(c.ctx))
+	response, err := transport.RoundTrip(request.WithContext(c.ctx)) //nolint:bodyclose // end closes it.
 	if err != nil {
 		return nil, c.explain(err)
 	}
@@ -109,13 +116,16 @@ func (c *call) send(transport http.RoundTripper, request *http.Request) (*http.R
 		return nil, fmt.Errorf("the upstream answered %d, which is no final status", response.StatusCode)
 	}
 	dropHopByHop(response.Header)
-	return response, nil
+	return &head{status: response.StatusCode, header: response.Header, length: response.ContentLength}, nil
 }
 
-// explain names the timeout in an error that it caused.
+// explain says what net/http's error means, for the operator who must settle the key.
 func (c *call) explain(err error) error {
-	if errors.Is(context.Cause(c.ctx), errTimeout) && !errors.Is(err, errTimeout) {
+	switch {
+	case errors.Is(context.Cause(c.ctx), errTimeout) && !errors.Is(err, errTimeout):
 		return fmt.Errorf("%w: %w", errTimeout, err)
+	case errors.Is(err, io.EOF):
+		return fmt.Errorf("the connection closed with no answer: %w", err)
 	}
 	return err
 }

@@ -153,7 +153,7 @@ func parseKeyCursor(cursor string) (time.Time, event.Key, error) {
 	if err != nil || !ok {
 		return time.Time{}, hash, invalidf("%q is not a cursor: pass on the \"next\" of the page before", cursor)
 	}
-	return time.UnixMicro(int64(micros)), hash, nil //nolint:gosec // At most 56 bits.
+	return time.UnixMicro(int64(micros)), hash, nil
 }
 
 func parseKeyID(id string) (hash event.Key, ok bool) {
