@@ -46,6 +46,8 @@ type command struct {
 var commands []command
 
 // register adds a command. Its grammar is a pointer to a struct with kong's tags.
+//
+//nolint:unparam // The result lets a file register in a variable declaration.
 func register(group group, name, help string, grammar any, tags ...string) bool {
 	commands = append(commands, command{group, name, help, grammar, tags})
 	return true
