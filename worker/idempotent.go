@@ -51,6 +51,16 @@ type API struct {
 // A panic, a 5xx, or a 400, 401, 403, 422 or 429 rolls the writes back and frees the key. A retry
 // then runs the handler again, so it must have no effect outside the transaction.
 //
+//	once := onceward.Idempotent(worker.API{})
+//	mux.Handle("POST /payments", once(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+//		ctx := r.Context()
+//		if _, err := worker.TxFrom(ctx).Exec(ctx, "insert into payments default values"); err != nil {
+//			http.Error(w, "try again", http.StatusInternalServerError)
+//			return
+//		}
+//		w.WriteHeader(http.StatusCreated)
+//	})))
+//
 // Put authentication outside this middleware, since a replay does not reach the handler.
 // Idempotent panics if a setting is out of range.
 func (w *Worker) Idempotent(api API) func(http.Handler) http.Handler {

@@ -76,6 +76,13 @@ type Worker struct {
 
 // New checks the configuration and the handlers, and creates or upgrades the schema "onceward".
 // It opens no listener: serve [Worker.Handler], and call [Worker.Run].
+//
+//	onceward, err := worker.New(ctx, worker.Options{Config: "onceward.yaml", Pool: pool}, worker.Tx("project", project))
+//	if err != nil {
+//		return err
+//	}
+//	mux.Handle("/webhooks/", onceward.Handler())
+//	group.Go(func() error { return onceward.Run(ctx) })
 func New(ctx context.Context, options Options, handlers ...Handler) (*Worker, error) {
 	bindings, err := bind(handlers)
 	if err != nil {

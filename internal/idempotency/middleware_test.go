@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/testbed"
 )
 
@@ -167,6 +168,7 @@ func TestMiddlewareSettings(t *testing.T) {
 	r.expect(as("k", "bob", ""), 400, "scope-missing")
 	r.expect(as("", "bob", ""), 201, "first")
 	r.expectRows(4, 3)
+	r.expectStored(recordHash("go:shop", "alice", "2", "k"), event.NewKey("user", "alice"))
 }
 
 func TestMiddlewareTimeoutRollsBack(t *testing.T) {

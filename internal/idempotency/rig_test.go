@@ -18,6 +18,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/problem"
 	"github.com/onceward/onceward/internal/store"
 	"github.com/onceward/onceward/internal/testbed"
@@ -163,6 +164,14 @@ func (r *rig) expectCalls(want int64) {
 	r.t.Helper()
 	if got := r.calls.Load(); got != want {
 		r.t.Errorf("the API was called %d times, want %d", got, want)
+	}
+}
+
+// expectStored pins how a key space and a caller are spelled, on which stored keys depend.
+func (r *rig) expectStored(hash, caller event.Key) {
+	r.t.Helper()
+	if testbed.Count(r.t, r.pool, "select count(*) from onceward.requests where hash = $1 and caller = $2", hash, caller) != 1 {
+		r.t.Errorf("no record has the hash %s and the caller %s", hash, caller)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/testbed"
 )
 
@@ -95,6 +96,7 @@ func TestScopeSeparatesKeys(t *testing.T) {
 	r.expect(pay("b", `{"account":1}`), 201, "first")
 	r.expect(pay("a", `{"account":2}`), 201, "first")
 	r.expect(pay("a", `{"account":1}`), 201, "replay")
+	r.expectStored(recordHash("/payments/", "", "a:1", "k"), event.NewKey("headers", "Authorization", "Bearer alice"))
 	r.expect(pay("", `{"account":1}`), 400, "scope-missing")
 	r.expectCalls(3)
 }
