@@ -39,6 +39,9 @@ type devRun struct {
 	env      *environment
 	postgres *devstack.Postgres
 	session  devSession
+	sqlFile  string
+	// prepared is the database that has had its SQL.
+	prepared string
 }
 
 const devPoll = 500 * time.Millisecond
@@ -50,7 +53,7 @@ func (c *devCmd) Run(ctx context.Context, env *environment) error {
 	if err := writeDemo(); err != nil {
 		return err
 	}
-	d := &devRun{env: env}
+	d := &devRun{env: env, sqlFile: c.SQL}
 	// Until the servers are up, any URL will do to show the file's mistakes.
 	d.session.Given = config.Given{Database: "pending", NATS: "pending", Listen: c.Listen, AdminListen: c.AdminListen}
 	if _, err := d.load(); err != nil {
@@ -59,7 +62,7 @@ func (c *devCmd) Run(ctx context.Context, env *environment) error {
 	if err := d.startStack(ctx); err != nil {
 		return unlessStopped(ctx, err)
 	}
-	if err := d.prepareDatabase(ctx, c.SQL); err != nil {
+	if err := d.prepareDatabase(ctx); err != nil {
 		return unlessStopped(ctx, err)
 	}
 	return d.serveUntilStopped(ctx)
@@ -101,16 +104,16 @@ func (d *devRun) startStack(ctx context.Context) (err error) {
 }
 
 // prepareDatabase gives the demo a database apart, or its leaving would look like a renamed source.
-func (d *devRun) prepareDatabase(ctx context.Context, sqlFile string) (err error) {
+func (d *devRun) prepareDatabase(ctx context.Context) (err error) {
 	name, script := "dev", ""
 	if d.file() == demoFile {
 		name, script = "demo", demoTable
 	}
-	if d.session.Database, err = d.postgres.CreateDatabase(ctx, name); err != nil {
+	if d.session.Database, err = d.postgres.CreateDatabase(ctx, name); err != nil || d.prepared == name {
 		return err
 	}
-	if sqlFile != "" {
-		text, err := os.ReadFile(sqlFile)
+	if d.sqlFile != "" {
+		text, err := os.ReadFile(d.sqlFile)
 		if err != nil {
 			return err
 		}
@@ -122,8 +125,9 @@ func (d *devRun) prepareDatabase(ctx context.Context, sqlFile string) (err error
 	}
 	defer func() { _ = conn.Close(ctx) }()
 	if _, err := conn.Exec(ctx, script); err != nil {
-		return fmt.Errorf("%s: %w\nIt runs at every start, so write IF NOT EXISTS, or pass --reset", cmp.Or(sqlFile, demoFile), err)
+		return fmt.Errorf("%s: %w\nIt runs at every start, so write IF NOT EXISTS, or pass --reset", cmp.Or(d.sqlFile, demoFile), err)
 	}
+	d.prepared = name
 	return nil
 }
 
@@ -148,7 +152,8 @@ func (d *devRun) serveUntilStopped(ctx context.Context) error {
 			shown = err.Error()
 			d.publish()
 			d.env.complain(err)
-			fmt.Fprintf(d.env.stderr, "\nWaiting for the mend; Ctrl-C stops. To create a table, use --sql FILE or:\n  psql '%s'\n\n", d.session.Database)
+			fmt.Fprintf(d.env.stderr, "\nWaiting for the mend. Edits and new tables are picked up; a variable needs Ctrl-C and a new start.\n"+
+				"To create a table, use --sql FILE or: psql '%s'\n\n", d.session.Database)
 		}
 		select {
 		case <-unchanged.Done():
@@ -160,7 +165,7 @@ func (d *devRun) serveUntilStopped(ctx context.Context) error {
 }
 
 func (d *devRun) build(ctx context.Context) (*app.App, *config.Config, error) {
-	if err := d.prepareDatabase(ctx, ""); err != nil {
+	if err := d.prepareDatabase(ctx); err != nil {
 		return nil, nil, err
 	}
 	cfg, err := d.load()

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"io"
+	"os"
 	"slices"
 	"sync/atomic"
 
@@ -13,12 +14,13 @@ import (
 	"github.com/onceward/onceward/internal/handler"
 )
 
-const defaultConfig = "onceward.yaml"
+// defaultConfig is read when there is neither --config nor a running dev.
+var defaultConfig = cmp.Or(os.Getenv("ONCEWARD_CONFIG"), "onceward.yaml")
 
 // environment is what every command may use.
 type environment struct {
 	flags struct {
-		Config  string           `env:"ONCEWARD_CONFIG" help:"The configuration. Default: that of the dev running in this folder, else onceward.yaml." placeholder:"FILE" short:"c"`
+		Config  string           `help:"The configuration. Default: that of the dev running in this folder, else $$ONCEWARD_CONFIG, else onceward.yaml." placeholder:"FILE" short:"c"`
 		Version kong.VersionFlag `hidden:""`
 	}
 	stdin    io.Reader

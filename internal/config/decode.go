@@ -35,7 +35,7 @@ func (d *decoder) decode(n *node, v reflect.Value, at key) {
 		}
 		return
 	}
-	if v.Kind() == reflect.Pointer && (n.shape != null || v.Type().Elem().Kind() == reflect.Struct) {
+	if v.Kind() == reflect.Pointer {
 		v.Set(reflect.New(v.Type().Elem()))
 		if section, ok := reflect.TypeAssert[defaulter](v); ok {
 			section.setDefaults()
@@ -43,7 +43,10 @@ func (d *decoder) decode(n *node, v reflect.Value, at key) {
 		v = v.Elem()
 	}
 	switch {
+	case n.shape == null && (v.Kind() == reflect.Struct || v.Kind() == reflect.Map):
 	case n.shape == null:
+		// Taking it for the default would turn an unfinished `when:` or `auth_url:` into no check at all.
+		d.addf(at, "has no value: give one, in quotes if it starts with #, or remove the line")
 	case n.shape == scalar && v.Type() == reflect.TypeFor[NATS]():
 		d.scalar(n, v.FieldByName("URL"), at.sub("url"))
 	case v.Kind() == reflect.Slice:
@@ -123,9 +126,7 @@ func printable(name string) string {
 
 func (d *decoder) entry(e entry, v reflect.Value, parent key) {
 	at := parent.sub(printable(e.name))
-	if e.value.shape != null || v.Kind() == reflect.Pointer {
-		d.cfg.lines[dotted(at)] = e.line
-	}
+	d.cfg.lines[dotted(at)] = e.line
 	d.decode(e.value, v, at)
 }
 

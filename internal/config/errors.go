@@ -32,7 +32,7 @@ func (c *Config) At(path ...string) string {
 	return c.file
 }
 
-// Has reports whether the file itself gives a key a value.
+// Has reports whether the file itself has a key.
 func (c *Config) Has(path ...string) bool {
 	_, ok := c.lines[dotted(path)]
 	return ok

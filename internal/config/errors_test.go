@@ -35,6 +35,8 @@ func TestMistakesNameTheirPlaceAndMend(t *testing.T) {
 		{"retention: {keys: 0s}", "4: retention.keys: 0s is out of range"},
 		{"spool: {stream: S}", "4: spool: needs a broker"},
 		{"database: again", "4: not valid YAML"},
+		{handler("sql: x, when: "), "5: handlers.h.when: has no value"},
+		{"admin:\n  token: #hunter2", "5: admin.token: has no value"},
 		{"\tlisten: x", "4: not valid YAML"},
 		{"---\nlisten: ':1'", "5: a second YAML document"},
 		{"x-deep: " + strings.Repeat("[", 100_000), "4: nested more than 32 levels deep"},
@@ -80,6 +82,7 @@ func TestMistakesNameTheirPlaceAndMend(t *testing.T) {
 func TestFilesThatAreNoConfiguration(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                           "database: missing",
+		"database:\u00a0x\nnats: y":  "line 1 has a tab or a no-break space",
 		"just words":                 "needs keys and values",
 		"\xff\xfed\x00a\x00":         "save it as UTF-8",
 		strings.Repeat("#", 1<<20+1): "larger than 1MiB",

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -66,7 +67,7 @@ func parseTree(file string, raw []byte) (*node, error) {
 	parsed, err := parser.Parse(tokens, 0)
 	if syntax, ok := errors.AsType[yaml.Error](err); ok {
 		// The parser's own text quotes nearby lines, which may hold secrets.
-		b.fail(syntax.GetToken(), "not valid YAML: "+syntax.GetMessage())
+		b.fail(syntax.GetToken(), "not valid YAML: "+syntax.GetMessage()+invisibleCause(text))
 		return nil, b.err
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: not valid YAML: %w", file, err)
@@ -82,6 +83,17 @@ func parseTree(file string, raw []byte) (*node, error) {
 		root = b.build(doc.Body)
 	}
 	return root, b.err
+}
+
+var strayBlank = regexp.MustCompile(`(?m)^ *[\t\x{a0}]|:\x{a0}`)
+
+// invisibleCause names a likely cause of a syntax error that an editor does not show.
+func invisibleCause(text string) string {
+	at := strayBlank.FindStringIndex(text)
+	if at == nil {
+		return ""
+	}
+	return fmt.Sprintf(" (line %d has a tab or a no-break space where YAML needs plain spaces)", 1+strings.Count(text[:at[0]], "\n"))
 }
 
 func (b *treeBuilder) fail(at *token.Token, message string) {
