@@ -118,7 +118,7 @@ func (c bulkCommand) run(ctx context.Context, env *environment, flags *bulkFlags
 // newProgress draws only on a terminal. A total of -1 means that it is not known.
 func newProgress(env *environment, total int64) *progressbar.ProgressBar {
 	return progressbar.NewOptions64(total, progressbar.OptionSetWriter(env.stderr), progressbar.OptionSetVisibility(isTerminal(env.stderr)),
-		progressbar.OptionShowCount(), progressbar.OptionShowIts(), progressbar.OptionSetItsString(""),
+		progressbar.OptionSetRenderBlankState(true), progressbar.OptionShowCount(), progressbar.OptionShowIts(), progressbar.OptionSetItsString(""),
 		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish(), progressbar.OptionSetSpinnerChangeInterval(0))
 }
 

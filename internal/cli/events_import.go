@@ -48,7 +48,7 @@ func (c *eventsImportCmd) Run(ctx context.Context, env *environment) error {
 	_ = bar.Clear()
 	switch {
 	case err != nil && result.Read > 0 && !c.DryRun:
-		return fmt.Errorf("%w\nThe first %s are imported. It is safe to run the whole list again", err, operate.Plural(result.Read, "line"))
+		return fmt.Errorf("%w\nThe first %s are imported. It is safe to run the whole list again", err, humanize.Comma(result.Read)+" IDs")
 	case err != nil:
 		return err
 	case c.JSON:
@@ -58,7 +58,7 @@ func (c *eventsImportCmd) Run(ctx context.Context, env *environment) error {
 	if c.DryRun {
 		verb = "Would import"
 	}
-	newScreen(env.stdout).say("", "%s %s of %s IDs for %s; the other %s were known.",
+	newScreen(env.stdout).say("", "%s %s of %s IDs for %s. Known already: %s.",
 		verb, humanize.Comma(result.New), humanize.Comma(result.Read), c.Source, humanize.Comma(result.Read-result.New))
 	return nil
 }

@@ -11,10 +11,8 @@ import (
 	"github.com/onceward/onceward/internal/event"
 )
 
-const (
-	// MaxTimeline is how many of an event's latest steps are shown, beside its arrival.
-	MaxTimeline = 500
-)
+// MaxTimeline is how many of an event's latest steps are shown, beside its arrival.
+const MaxTimeline = 500
 
 // EventDetail is all that is known of one event.
 type EventDetail struct {

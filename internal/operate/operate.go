@@ -91,8 +91,9 @@ func (o *Operator) look(ctx context.Context) (snapshot, error) {
 }
 
 const (
-	lockWait      = 2 * time.Second
-	writeDeadline = 2 * time.Minute
+	lockWait = 2 * time.Second
+	// writeDeadline also bounds how long a suspended command can keep its locks.
+	writeDeadline = 30 * time.Second
 	// contentionTries is high because an attempt holds its delivery's lock for as long as it runs.
 	contentionTries = 30
 )

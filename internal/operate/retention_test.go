@@ -124,3 +124,19 @@ func TestPruningNeverTakesWhatABackfillRevived(t *testing.T) {
 			" d join onceward.events e on e.seq = d.event_seq join onceward.keys k on k.hash = e.key"), int(outcome.Done))
 	}
 }
+
+func TestPrunerComesBackForWorkThatFinishedLate(t *testing.T) {
+	f := newFixture(t, "retention: {keys: 1s, payloads: 1s}"+shop)
+	f.admit("bank", `{"id":"late"}`, `{"id":"prompt"}`)
+	f.finish("audit", "prompt")
+	pruner := f.pruner()
+	awaitKeys := func(want int) {
+		testbed.Eventually(t, "keys to be pruned", func() bool {
+			testbed.Must(t, pruner.Prune(t.Context()))
+			return f.count("select count(*) from onceward.keys") == want
+		})
+	}
+	awaitKeys(1)
+	f.finish("audit", "late")
+	awaitKeys(0)
+}

@@ -24,7 +24,7 @@ const (
 type Pruner struct {
 	Options
 
-	// sources has the configured sources, and then the retired ones.
+	// sources has the configured sources and the retired ones.
 	sources    map[int32]*source
 	remembered bool
 	sweptTo    int64
