@@ -1,9 +1,11 @@
-VERSION   ?= $(shell git describe --tags --match 'v*' --always --dirty 2>/dev/null || echo devel)
+# The git tag, or else the changelog's latest release with the commit.
+VERSION   ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null || \
+	echo v$$(awk '/^..? [0-9]/ {print $$2; exit}' CHANGELOG.md)-$$(git describe --always --dirty 2>/dev/null || echo devel))
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 # The linter stays out of go.mod, so that its dependencies never choose ours.
 LINT_VERSION := 2.15.0
-LINT := $(if $(findstring version $(LINT_VERSION) ,$(shell golangci-lint version 2>/dev/null)),golangci-lint,\
+LINT = $(if $(findstring version $(LINT_VERSION) ,$(shell golangci-lint version 2>/dev/null)),golangci-lint,\
 	go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION))
 MODULES := . $(patsubst %/go.mod,%,$(wildcard */go.mod))
 

@@ -65,7 +65,7 @@ func TestEveryConfigurationExampleLoads(t *testing.T) {
 	for name, text := range examples {
 		t.Run(name, func(t *testing.T) {
 			for _, match := range neededVariable.FindAllStringSubmatch(text, -1) {
-				t.Setenv(match[1], exampleValue(match[1]))
+				t.Setenv(match[1], exampleValue(match[1], text))
 			}
 			testbed.Must(t, matchSchema(schema, text))
 			cfg, err := config.Parse(strings.Split(name, ":")[0], []byte(text), config.Everything)
@@ -86,9 +86,9 @@ func TestEveryConfigurationExampleLoads(t *testing.T) {
 	}
 }
 
-func exampleValue(variable string) string {
+func exampleValue(variable, text string) string {
 	switch {
-	case strings.Contains(variable, "LISTEN"), strings.Contains(variable, "ADDR"):
+	case strings.Contains(text, "listen: ${"+variable+"}"):
 		return "127.0.0.1:1"
 	case strings.Contains(variable, "URL"), strings.Contains(variable, "UPSTREAM"):
 		return "https://example.com/path"
