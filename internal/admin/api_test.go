@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -156,6 +157,12 @@ func (c *client) readEverything() {
 }
 
 func (c *client) scrape() {
+	var metrics string
+	defer func() {
+		if c.t.Failed() {
+			c.t.Log(strings.Join(regexp.MustCompile(`(?m)^onceward_.*`).FindAllString(metrics, -1), "\n"))
+		}
+	}()
 	for _, want := range []string{
 		`onceward_admissions_total{door="webhook",source="shop",status="duplicate"} 2`,
 		`onceward_admissions_total{door="jetstream",source="orders",status="accepted"} 1`,
@@ -168,12 +175,12 @@ func (c *client) scrape() {
 		`onceward_replicas 1`,
 	} {
 		testbed.Eventually(c.t, want, func() bool {
-			_, metrics := call(c.t, http.MethodGet, c.AdminURL+"/metrics", "")
+			_, metrics = call(c.t, http.MethodGet, c.AdminURL+"/metrics", "")
 			return strings.Contains(metrics, want+"\n")
 		})
 	}
 	c.Post("made-up-source", []byte(`{}`), nil)
-	_, metrics := call(c.t, http.MethodGet, c.AdminURL+"/metrics", "")
+	_, metrics = call(c.t, http.MethodGet, c.AdminURL+"/metrics", "")
 	for _, sendersText := range []string{"made-up", "evt_", "payment.", "key-answered", "orders.placed"} {
 		if strings.Contains(metrics, sendersText) {
 			c.t.Errorf("%q, which a sender chose, is in the metrics", sendersText)

@@ -11,6 +11,8 @@ import (
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+
+	"github.com/onceward/onceward/internal/testbed"
 )
 
 const (
@@ -48,7 +50,7 @@ func TestAnOperatorsNightInABrowser(t *testing.T) {
 }
 
 func findAnEventAndReplayItsKind(s shop, b *browser) {
-	b.press("/evt_3Nq7Lw2Xb" + kb.Enter)
+	b.find("evt_3Nq7Lw2Xb")
 	b.see(".notice", "ledger failed after")
 	b.see(".timeline", "violates foreign key constraint")
 	b.see("#body", `"account": "acct_new"`)
@@ -68,7 +70,7 @@ func findAnEventAndReplayItsKind(s shop, b *browser) {
 	s.AwaitIdle()
 	s.AwaitCount(6, "select count(*) from ledger where account = 'acct_new'")
 
-	b.press("/evt_3Nq7Lw2Xb" + kb.Enter)
+	b.find("evt_3Nq7Lw2Xb")
 	b.see(".timeline", "by ada@127.0.0.1")
 	b.see(".timeline", "receipt succeeded")
 }
@@ -103,7 +105,7 @@ func weighTheRiskyOnes(s shop, b *browser) {
 	b.see(".diff del", `"amount": 4200`)
 	b.see(".diff ins", `"amount": 9900`)
 
-	b.press("/evt_unknown" + kb.Enter)
+	b.find("evt_unknown")
 	b.see(".notice", "may or may not have had its effect")
 	b.click(".notice button", "Replay")
 	b.see("dialog .notice", "may double the effect")
@@ -147,16 +149,19 @@ func stopAReplay(s shop, b *browser) {
 	b.see("dialog progress:not([value='0'])", "")
 	b.click("dialog button", "Stop")
 	b.see(".toast", "Stopped")
-	time.Sleep(time.Second) // For a batch that had begun.
-	left := s.Count(deadLetters)
-	time.Sleep(3 * time.Second) // Longer than the next would take to come.
-	if now := s.Count(deadLetters); now != left || left == 3 || left == 33 {
-		b.t.Errorf("of 33 dead letters, %d were left at the stop and %d later", left, now)
+	left := 0
+	testbed.Eventually(b.t, "the replay to stand still", func() bool {
+		left = s.Count(deadLetters)
+		time.Sleep(3 * time.Second) // Longer than the next would take to come.
+		return s.Count(deadLetters) == left
+	})
+	if left == 3 || left == 33 {
+		b.t.Errorf("of 33 dead letters, %d were left", left)
 	}
 }
 
 func resolveAKey(s shop, b *browser) {
-	b.press("/key-held" + kb.Enter)
+	b.find("key-held")
 	b.click("button", "resolve")
 	b.fill("dialog[open] textarea", `{"id":"pay_found"}`)
 	b.click(confirm, "Resolve")
@@ -165,7 +170,7 @@ func resolveAKey(s shop, b *browser) {
 		b.t.Errorf("a retry got %d %s", status, answer)
 	}
 	s.charge("key-held-too", `{"account":"acct_slow"}`)
-	b.press("/key-held-too" + kb.Enter)
+	b.find("key-held-too")
 	b.click("button", "release")
 	b.click(confirm, "Release")
 	b.see("h1", "Idempotency keys")
@@ -202,4 +207,11 @@ func TestAnotherSiteInTheOperatorsBrowser(t *testing.T) {
 	}
 	b.open(s.AdminURL + "/events")
 	b.see("tbody", "evt_secret")
+}
+
+// find uses the shortcut. Unlike a keyboard, the driver types the slash although the page took it.
+func (b *browser) find(id string) {
+	b.t.Helper()
+	b.press("/" + kb.Backspace + id + kb.Enter)
+	b.see("h1", id)
 }

@@ -54,6 +54,6 @@ func charts(series operate.Series, window string) []chart {
 		draw("Accepted", "New events", "busy", func(n operate.Counts) int64 { return n.Accepted }),
 		draw("Duplicates", "Copies that were answered and not run again", "quiet", func(n operate.Counts) int64 { return n.Duplicate }),
 		draw("Rejected", "Requests that a door refused", "warn", func(n operate.Counts) int64 { return n.Rejected }),
-		draw("Failed", "Attempts that will be retried or made a dead letter", "bad", func(n operate.Counts) int64 { return n.Failed + n.Retried }),
+		draw("Failed attempts", "Those that are retried, and those that made a dead letter", "bad", func(n operate.Counts) int64 { return n.Failed + n.Retried }),
 	}
 }

@@ -83,7 +83,7 @@ func (s *server) newEventList(r *http.Request, next string, err error) eventList
 	filter, _, _ := listing(r) // Its error is the list's.
 	return eventList{
 		list:     l,
-		Sources:  menuOf(l, "source", "Source", slices.Sorted(maps.Keys(s.Config.Sources))),
+		Sources:  menuOf(l, "source", "Source", s.sourceNames()),
 		Handlers: menuOf(l, "handler", "Handler", s.handlerNames("")),
 		Reasons:  menuOf(l, "reason", "Reason", operate.Reasons),
 		Matching: bulkRequest{Filter: filter, All: filter.IsZero()},
@@ -96,6 +96,10 @@ func (l eventList) OnlyID() string {
 		return f.IDs[0]
 	}
 	return ""
+}
+
+func (s *server) sourceNames() []string {
+	return slices.Sorted(maps.Keys(s.Config.Sources))
 }
 
 // handlerNames gives the handlers of one source or, if that is empty, of all.

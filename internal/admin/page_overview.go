@@ -24,6 +24,8 @@ type overview struct {
 type alert struct {
 	operate.Attention
 
+	// Subject is the name with which the message began.
+	Subject              string
 	Tone, Link, LinkText string
 }
 
@@ -60,6 +62,10 @@ func alertFor(attention operate.Attention) alert {
 		a.Tone = "warn"
 	case "backlog":
 		a.Tone, a.Link, a.LinkText = "warn", link("/events", "handler", a.Handler), "See events"
+	}
+	subject := cmp.Or(a.Handler, a.Source, a.API)
+	if rest, ok := strings.CutPrefix(a.Message, subject); ok {
+		a.Subject, a.Message = subject, rest
 	}
 	if strings.HasPrefix(a.Next, "onceward ") {
 		a.Next = "" // The page has a button for it.

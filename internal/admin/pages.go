@@ -26,7 +26,9 @@ type frame struct {
 	Sections       []section
 	CanSignOut     bool
 	CanDemo        bool
-	Data           any
+	// FirstSource is the one to name in an example.
+	FirstSource string
+	Data        any
 }
 
 type section struct {
@@ -76,6 +78,7 @@ func (s *server) servePage(w http.ResponseWriter, r *http.Request, build func(*h
 		return
 	}
 	f := frame{Title: v.title, Version: s.Version, Sections: sections(r), CanDemo: s.Demo != nil, Data: v.data}
+	f.FirstSource = append(s.sourceNames(), "SOURCE")[0]
 	_, f.CanSignOut = s.signedIn(r)
 	if status != http.StatusServiceUnavailable {
 		s.countSections(r, f.Sections)

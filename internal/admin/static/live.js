@@ -33,12 +33,21 @@ function fetchPage() {
   });
 }
 
+// Changes only what differs, so a scrolled body or a hovered row stays as it is.
+function patch(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  const alike = old.cloneNode().isEqualNode(fresh.cloneNode()) && old.childNodes.length === fresh.childNodes.length;
+  if (!alike) return old.replaceWith(fresh);
+  const freshChildren = [...fresh.childNodes];
+  [...old.childNodes].forEach((child, i) => patch(child, freshChildren[i]));
+}
+
 function swap(region, fresh) {
-  if (!fresh || region.isEqualNode(fresh)) return;
+  if (!fresh) return;
   // Focus follows its row, never a position: a new row must not inherit a key press.
   const owner = region.contains(document.activeElement) && document.activeElement.closest("[id]");
   const place = owner && all(focusable, owner).indexOf(document.activeElement);
-  region.replaceWith(fresh);
+  patch(region, fresh);
   const heir = owner && document.getElementById(owner.id);
   if (heir) all(focusable, heir)[place]?.focus({ preventScroll: true });
 }
