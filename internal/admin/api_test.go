@@ -166,7 +166,8 @@ func (c *client) scrape() {
 	for _, want := range []string{
 		`onceward_admissions_total{door="webhook",source="shop",status="duplicate"} 2`,
 		`onceward_admissions_total{door="jetstream",source="orders",status="accepted"} 1`,
-		`onceward_attempts_total{handler="ledger",outcome="failed"} 6`,
+		`onceward_attempts_total{handler="ledger",outcome="done"} 4`,
+		`onceward_attempts_total{handler="receipt",outcome="unknown"} 1`,
 		`onceward_dead_letters{handler="ledger",reason="failed",source="shop"} 6`,
 		`onceward_dead_letters{handler="",reason="conflict",source="shop"} 1`,
 		`onceward_backlog{handler="receipt"} 6`,

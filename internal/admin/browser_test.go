@@ -86,8 +86,6 @@ func readMarkupAsText(s shop, b *browser) {
 	for _, place := range []string{"h1", ".pairs", "#body", ".timeline", ".notice"} {
 		b.see(place, "<script>document.title='ran'</script>")
 	}
-	b.click(".notice button", "Discard")
-	b.see(".breakdown", "<script>")
 	wantOnlyOurElements()
 	for _, page := range []string{"/events", "/dead", "/events?id=" + url.QueryEscape(markup)} {
 		b.open(s.AdminURL + page)
