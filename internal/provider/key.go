@@ -44,7 +44,7 @@ func hmacWith(algorithm func() hash.Hash, encoding codec) keyParser {
 var hmacSHA256 = hmacWith(sha256.New, asText)
 
 func (k *macKey) compute(m *message) *macState {
-	state := k.states.Get().(*macState) //nolint:forcetypeassert // The pool holds nothing else.
+	state := k.states.Get().(*macState)
 	state.Reset()
 	m.writeTo(state.Hash)
 	state.sum = state.Sum(state.sum[:0])

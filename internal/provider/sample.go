@@ -37,7 +37,7 @@ func Sample(source *config.Source, id string, body []byte) (*Request, error) {
 		return nil, err
 	}
 	now := time.Now().UTC()
-	number := strconv.Itoa(100_000_000 + rand.IntN(900_000_000)) //nolint:gosec // It names a test event.
+	number := strconv.Itoa(100_000_000 + rand.IntN(900_000_000))
 	if _, err := strconv.ParseUint(id, 10, 63); err == nil {
 		number = id
 	}
@@ -68,7 +68,7 @@ func Sample(source *config.Source, id string, body []byte) (*Request, error) {
 	return r, nil
 }
 
-func freshID() string { return fmt.Sprintf("%016x", rand.Uint64()) } //nolint:gosec // It names a test event.
+func freshID() string { return fmt.Sprintf("%016x", rand.Uint64()) }
 
 // fillSettings puts values where the source's own id, type and split will look for them.
 func (r *Request) fillSettings(source *config.Source, id string, ownBody bool) error {
@@ -91,7 +91,7 @@ func (r *Request) fillSettings(source *config.Source, id string, ownBody bool) e
 	}
 	list, err := event.ParseSelector(source.Split)
 	if err != nil || !ownBody {
-		return nil //nolint:nilerr // The source has no split.
+		return nil // The source has no split.
 	}
 	items := "[" + string(r.Body) + "]"
 	if list.Path == "" {

@@ -80,6 +80,12 @@ func (s scheme) bind(source *config.Source) (*boundScheme, error) {
 	return b, nil
 }
 
+// parsesBody reports whether the scheme reads fields of the body, and not just its bytes.
+func (b *boundScheme) parsesBody() bool {
+	return b.signatureAt.Part != event.Header || b.timestampAt.Part == event.Body || b.timestampAt.Part == event.Form ||
+		strings.Contains(b.signed, "{body.") || strings.Contains(b.signed, "{form")
+}
+
 // claim is what a request says of itself. Claims are pooled, so that verifying allocates nothing.
 type claim struct {
 	timestamp  string
@@ -107,7 +113,7 @@ func (b *boundScheme) screen(ctx context.Context, r *Request) *Rejection {
 	case b.signed == "":
 		return b.verify(ctx, r)
 	}
-	c := claims.Get().(*claim) //nolint:forcetypeassert // The pool holds nothing else.
+	c := claims.Get().(*claim)
 	defer c.release()
 	return b.readSignatures(c, r)
 }
@@ -117,7 +123,7 @@ func (b *boundScheme) verify(_ context.Context, r *Request) *Rejection {
 }
 
 func (b *boundScheme) verifyWith(keys []key, r *Request) *Rejection {
-	c := claims.Get().(*claim) //nolint:forcetypeassert // The pool holds nothing else.
+	c := claims.Get().(*claim)
 	defer c.release()
 	if rejection := b.readSignatures(c, r); rejection != nil {
 		return rejection

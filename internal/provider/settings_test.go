@@ -159,6 +159,23 @@ func TestSampleFitsASourcesOwnSelectors(t *testing.T) {
 	}
 }
 
+func TestBodiesThatAreParsedUnverifiedAreSmaller(t *testing.T) {
+	var lowered []string
+	for _, name := range Names() {
+		source := sourceOf(name, secretsOf(credentialsFor(name)[0])...)
+		source.MaxBody = must(load("provider: github, secrets: s")).MaxBody
+		if must(NewVerifier(source)).MaxBody() == maxParsedFirst {
+			lowered = append(lowered, name)
+		}
+	}
+	if got := strings.Join(lowered, " "); got != "adyen linear mailgun sns twilio" {
+		t.Errorf("the lower limit applies to %s", got)
+	}
+	if got := must(NewVerifier(must(load("provider: mailgun, secrets: s, max_body: 10MiB")))).MaxBody(); got != 10<<20 {
+		t.Errorf("an explicit max_body gives %d", got)
+	}
+}
+
 func TestParseTime(t *testing.T) {
 	for _, text := range []string{"1777629600", "1777629600.0", "1777629600000", "1777629600000000", "1777629600000000000",
 		"2026-05-01T12:00:00+02:00", "2026-05-01T10:00:00.000000", "2026-05-01T20:00:00+1000", "Fri, 01 May 2026 10:00:00 GMT"} {

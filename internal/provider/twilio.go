@@ -20,7 +20,7 @@ var _ = register("twilio", preset{
 	secret: "the account's auth token, not an API key's secret",
 	schemes: []scheme{{
 		signature: "header.X-Twilio-Signature", encoding: asBase64, key: hmacWith(sha1.New, asText),
-		signed: "{url}{parameters}", placeholders: map[string]placeholder{"parameters": twilioParameters},
+		signed: "{url}{form}", placeholders: map[string]placeholder{"form": twilioParameters},
 	}},
 	refine: func(_ *config.Source, schemes []*boundScheme) (authenticator, error) { return twilio{schemes[0]}, nil },
 	split:  wholeBody,

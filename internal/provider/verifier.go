@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/onceward/onceward/internal/config"
 )
@@ -58,7 +59,19 @@ type Verifier struct {
 	preset  *preset
 	schemes []*boundScheme
 	auth    authenticator
+	// parsesFirst is set if a body must be parsed to be verified.
+	parsesFirst bool
 }
+
+// Parsing can take ten times a body's size, and anybody can send one. So where it comes before
+// verifying, bodies are smaller, and the larger of them are parsed one at a time.
+const (
+	defaultMaxBody = 26 << 20
+	maxParsedFirst = 4 << 20
+	parsedAlone    = 256 << 10
+)
+
+var parsingLarge sync.Mutex
 
 // HasDoor reports whether a source takes webhooks. One that reads JetStream may name a provider
 // for its IDs alone: with no secret, nothing could be verified, so it takes none.
@@ -83,7 +96,7 @@ func NewVerifier(source *config.Source) (*Verifier, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &Verifier{source: source, preset: p, schemes: schemes, auth: anyOf(schemes)}
+	v := &Verifier{source: source, preset: p, schemes: schemes, auth: anyOf(schemes), parsesFirst: slices.ContainsFunc(schemes, (*boundScheme).parsesBody)}
 	if p.refine != nil {
 		if v.auth, err = p.refine(source, schemes); err != nil {
 			return nil, err
@@ -195,7 +208,23 @@ func (v *Verifier) Greet(r *Request) (*Reply, *Rejection) {
 func (v *Verifier) Screen(ctx context.Context, r *Request) *Rejection { return v.auth.screen(ctx, r) }
 
 // Verify returns nil if the request is authentic.
-func (v *Verifier) Verify(ctx context.Context, r *Request) *Rejection { return v.auth.verify(ctx, r) }
+func (v *Verifier) Verify(ctx context.Context, r *Request) *Rejection {
+	if v.parsesFirst && len(r.Body) > parsedAlone {
+		parsingLarge.Lock()
+		defer parsingLarge.Unlock()
+		// Only a copy keeps the parsed form, so it is garbage when the lock is let go.
+		r = r.WithBody(r.Body)
+	}
+	return v.auth.verify(ctx, r)
+}
+
+// MaxBody is the source's max_body, unless that is the default and the provider has a lower one.
+func (v *Verifier) MaxBody() int64 {
+	if v.parsesFirst && v.source.MaxBody == defaultMaxBody {
+		return maxParsedFirst
+	}
+	return int64(v.source.MaxBody)
+}
 
 // Handshake answers a verified request that is no event. Both results are nil for an event.
 func (v *Verifier) Handshake(ctx context.Context, r *Request) (*Reply, *Rejection) {

@@ -52,7 +52,7 @@ func (b *budget) readChunks(s *share, from io.Reader, length, limit int64) ([]by
 		if !b.take(s, chunkSize, max(chunkSize, length-size)) {
 			return nil, errNoRoom
 		}
-		chunk := chunks.Get().(*[chunkSize]byte) //nolint:forcetypeassert // The pool holds nothing else.
+		chunk := chunks.Get().(*[chunkSize]byte)
 		n, err := fill(from, chunk[:])
 		pieces, size = append(pieces, chunk[:n]), size+int64(n)
 		switch {

@@ -70,9 +70,9 @@ func New(options Options) (*Door, error) {
 		if err != nil {
 			return nil, &config.FieldError{Field: "sources." + name, Err: err}
 		}
-		d.routes[name] = &route{source: source, verifier: verifier, maxBody: int64(source.Config.MaxBody)}
+		d.routes[name] = &route{source: source, verifier: verifier, maxBody: verifier.MaxBody()}
 		// The largest body must fit both compressed and inflated.
-		shared = max(shared, 2*(int64(source.Config.MaxBody)+chunkSize))
+		shared = max(shared, 2*(verifier.MaxBody()+chunkSize))
 	}
 	d.budget = newBudget(shared, reservedBytes)
 	if options.Spool == nil {
@@ -160,8 +160,7 @@ func (d *Door) receive(x *exchange, r *http.Request) (*provider.Reply, *refusal)
 	case !knownEncoding:
 		return nil, unknownEncoding
 	}
-	// Verify does all that Screen does, so a body that costs next to nothing is simply read.
-	if r.ContentLength < 0 || r.ContentLength > maxGreeting {
+	if !verifier.Greets() || r.ContentLength < 0 || r.ContentLength > maxGreeting {
 		if rejection := verifier.Screen(r.Context(), &x.request); rejection != nil {
 			return nil, unauthentic(rejection)
 		}

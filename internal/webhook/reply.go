@@ -91,7 +91,7 @@ func requestID(header http.Header) string {
 	}
 	var random [8]byte
 	var text [16]byte
-	binary.LittleEndian.PutUint64(random[:], rand.Uint64()) //nolint:gosec // It names a request in a log, and guards nothing.
+	binary.LittleEndian.PutUint64(random[:], rand.Uint64())
 	hex.Encode(text[:], random[:])
 	return string(text[:])
 }
