@@ -112,6 +112,12 @@ func (c bulkCommand) run(ctx context.Context, env *environment, flags *bulkFlags
 	case outcome.Left > 0 || c.action != operate.ReplayDead:
 		result.Left, result.Why = outcome.Left, outcome.Why
 	}
+	if errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted: run the command again to take the rest")
+	}
+	if err != nil && bulk.Again {
+		err = fmt.Errorf("%w\nAdd --continue %s, or it will repeat what this run did", err, preview.AsOf.UTC().Format(time.RFC3339Nano))
+	}
 	return c.report(env, flags, result, err)
 }
 
@@ -176,10 +182,7 @@ func (c bulkCommand) report(env *environment, flags *bulkFlags, result bulkResul
 	} else {
 		c.describe(newScreen(env.stdout), result)
 	}
-	switch {
-	case errors.Is(failure, context.Canceled):
-		return errors.New("interrupted: run the command again to take the rest")
-	case failure == nil && c.whole && result.Left > 0 && !result.DryRun:
+	if failure == nil && c.whole && result.Left > 0 && !result.DryRun {
 		return fmt.Errorf("%s not %s", operate.Plural(result.Left, c.noun), strings.ToLower(c.past))
 	}
 	return failure

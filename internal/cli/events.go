@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"time"
 
@@ -137,12 +138,13 @@ func (c *eventsTailCmd) print(env *environment, events []operate.Event) error {
 type eventsReplayCmd struct {
 	bulkFlags
 
-	Again bool `help:"Also take events that the handler has finished with. Their effect happens a second time."`
+	Again    bool   `help:"Also take events that the handler has finished with. Their effect happens a second time."`
+	Continue string `help:"Finish a replay that began at this time, and leave out what it did." placeholder:"TIME"`
 }
 
 func (*eventsReplayCmd) Help() string {
 	return "It backfills a new handler, oldest event first, and yields to live events. The handler's types and when apply. " +
-		"Without --again it is safe to interrupt and to repeat.\n\n" +
+		"It is safe to interrupt and to repeat; with --again, repeat it with --continue.\n\n" +
 		examples("onceward events replay --handler search --since 7d --dry-run", "onceward events replay --handler search --id evt_123 --again")
 }
 
@@ -151,7 +153,11 @@ func (c *eventsReplayCmd) Run(ctx context.Context, env *environment) error {
 	if c.Again {
 		command.warning = "Where the handler has run on an event before, its effect will happen a second time."
 	}
-	return command.run(ctx, env, &c.bulkFlags, operate.Bulk{Again: c.Again})
+	began, err := operate.ParseTime(c.Continue, time.Now())
+	if err != nil {
+		return fmt.Errorf("--continue: %w", err)
+	}
+	return command.run(ctx, env, &c.bulkFlags, operate.Bulk{Again: c.Again, AsOf: began})
 }
 
 type eventsDiscardCmd struct{ bulkFlags }

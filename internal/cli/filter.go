@@ -78,7 +78,7 @@ type listing[T any] struct {
 
 // print streams JSON page by page, in constant memory. A table has to be whole to line up.
 func (l listing[T]) print(env *environment, flags listFlags) error {
-	left := int(min(flags.Limit, 1<<31-1)) //nolint:gosec // Capped.
+	left := int(min(flags.Limit, 1<<31-1))
 	if left == 0 && !flags.JSON {
 		left = operate.DefaultPageSize
 	}

@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/onceward/onceward/internal/operate"
@@ -148,6 +150,26 @@ func TestOperatorPausesBackfillsImportsAndErases(t *testing.T) {
 	server.Output("events", "replay", "--handler", "search", "--id", "b", "--again")
 	server.AwaitCount(2, effectsOf, "search")
 	server.AwaitCount(2, effectsOf, "ledger")
+}
+
+func TestInterruptedReplayOfFinishedEventsGoesOnWithoutRepeats(t *testing.T) {
+	t.Parallel()
+	server := operatedSetup().Start(t, operatedShop)
+	for i := range 5 {
+		postOrder(t, server, fmt.Sprint("evt_", i), 1)
+	}
+	server.AwaitIdle()
+	again := []string{"events", "replay", "--handler", "tally", "--again", "--yes"}
+	slow := server.CLI.Start(t, append(again, "--rate", "1/h")...)
+	server.AwaitCount(6, effectsOf, "tally")
+	slow.Signal(syscall.SIGINT)
+	slow.AwaitLog("will repeat")
+	expectSaid(t, slow.Logs(), "Replayed 1 event.", "interrupted")
+
+	began := regexp.MustCompile(`--continue (\S+),`).FindStringSubmatch(slow.Logs())[1]
+	expectSaid(t, server.Output(append(again, "--continue", began)...), "Replayed 4 events.")
+	server.AwaitIdle()
+	server.AwaitCount(10, effectsOf, "tally")
 }
 
 func TestCommandsPrintEventTextAsText(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 const (
 	whyNotNew   = "the handler has finished with them (see --again) or has them now, or they are held or erased"
-	whyNotAgain = "the handler has them now, or they are held or erased"
+	whyNotAgain = "the handler has them now or was just given them, or they are held or erased"
 )
 
 func (j *job) backfillable(ctx context.Context, q *store.Queries, seqs []int64) ([]int64, error) {

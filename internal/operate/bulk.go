@@ -34,6 +34,7 @@ type Bulk struct {
 	// All must be set to act with an empty filter.
 	All bool
 	// AsOf leaves out whatever came later. Set it to a Preview's, to take only what was counted.
+	// With Again it also leaves out what was replayed since, so an interrupted run can go on.
 	AsOf time.Time
 	// Limit is the most to take, and Rate the most a second. Zero means no bound.
 	Limit int64

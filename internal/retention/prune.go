@@ -15,9 +15,9 @@ const (
 
 	day = 24 * time.Hour
 	// How long the records that no setting covers stay.
-	keepMinutes = 2 * day
-	keepHours   = 400 * day
-	keepAudit   = 400 * day
+	keepFineCounts   = 2 * day
+	keepCoarseCounts = 400 * day
+	keepAudit        = 400 * day
 )
 
 // Pruner deletes in small transactions. It is for one goroutine.
@@ -97,7 +97,7 @@ func (p *Pruner) loadSettings(ctx context.Context, q *store.Queries) error {
 }
 
 func (p *Pruner) pruneRecords(ctx context.Context, q *store.Queries, now time.Time) (err error) {
-	for seconds, keep := range map[int32]time.Duration{60: keepMinutes, 3600: keepHours} {
+	for seconds, keep := range map[int32]time.Duration{60: keepFineCounts, 3600: keepCoarseCounts} {
 		if _, err := q.PrunePeriods(ctx, store.PrunePeriodsParams{Seconds: seconds, Cutoff: now.Add(-keep), Most: pruneBatch}); err != nil {
 			return err
 		}
