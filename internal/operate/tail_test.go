@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/onceward/onceward/internal/operate"
+	"github.com/onceward/onceward/internal/store"
 	"github.com/onceward/onceward/internal/testbed"
 )
 
@@ -58,4 +59,23 @@ func TestTailMissesNoLateCommit(t *testing.T) {
 			seen[e.EventID] = true
 		}
 	}
+}
+
+func TestTailGoesOnAfterItsConnectionIsLost(t *testing.T) {
+	f := newFixture(t, shop)
+	own, err := store.Open(t.Context(), f.DB.Pool.Config().ConnString()+"&application_name=tail", 0)
+	testbed.Must(t, err)
+	t.Cleanup(own.Close)
+	follower, err := operate.New(operate.Options{DB: own, Catalog: f.Catalog}).Follow(t.Context(), operate.Filter{})
+	testbed.Must(t, err)
+
+	f.admit("bank", `{"id":"meanwhile"}`)
+	same(t, "connections ended", f.count(`select count(pg_terminate_backend(pid, 60000)) from pg_stat_activity
+		where datname = current_database() and application_name = 'tail'`), 1)
+	var events []operate.Event
+	testbed.Eventually(t, "the tail to read again", func() bool {
+		events, err = follower.Next(t.Context())
+		return err == nil
+	})
+	same(t, "events", idsOf(events), "meanwhile")
 }
