@@ -7,6 +7,7 @@ import (
 	"context"
 	"html/template"
 	"net/http"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -44,7 +45,7 @@ func New(options Options) (http.Handler, error) {
 	if s.Log == nil {
 		s.Log = zap.NewNop()
 	}
-	if secret := string(s.Config.Admin.Token); secret != "" {
+	if secret := strings.TrimSpace(string(s.Config.Admin.Token)); secret != "" {
 		s.token = newToken(secret)
 	}
 	var err error

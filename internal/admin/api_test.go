@@ -104,6 +104,9 @@ func TestTheAPIDoesWhatItsDocumentSays(t *testing.T) {
 	c := newClient(openShop(t, adminToken))
 	c.want("listEvents", "", "", "items", "[]")
 	c.want("listDead", "", "", "items", "[]")
+	if _, listed := c.operations["sendDemo"]; listed {
+		t.Error("serve offers to make up events")
+	}
 	c.fill()
 	c.readEverything()
 	c.scrape()

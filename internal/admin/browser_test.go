@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -212,4 +213,20 @@ func (b *browser) find(id string) {
 	b.t.Helper()
 	b.press("/" + kb.Backspace + id + kb.Enter)
 	b.see("h1", id)
+}
+
+func TestDevSendsADemoEventFromThePage(t *testing.T) {
+	t.Parallel()
+	dev := testbed.Command{Dir: t.TempDir()}.Start(t, "dev", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0")
+	printed := regexp.MustCompile(`(?i)console\s+(http://\S+)`)
+	testbed.Eventually(t, "dev to print the console's link", func() bool { return printed.MatchString(dev.Logs()) })
+	b := openBrowser(t)
+	b.open(printed.FindStringSubmatch(dev.Logs())[1])
+	b.click(".empty button", "Send a demo event")
+	b.see("main", "Nothing needs you")
+	b.press("ge")
+	b.click("tbody [data-open]", "")
+	b.see(".timeline", "record succeeded")
+	b.wantNoFaults()
+	dev.Stop()
 }

@@ -28,6 +28,7 @@ func TestWithoutATokenOnlyThisMachineIsServed(t *testing.T) {
 		}
 	}
 	m.expect(http.StatusOK, `"paused":false`, "GET /api/status", "")
+	mount(t, " \n").expect(http.StatusForbidden, "admin.token", pause, "", "Peer: 192.0.2.1:50000", "Authorization: Bearer ")
 }
 
 func TestAnotherSiteCanNeitherActNorRead(t *testing.T) {

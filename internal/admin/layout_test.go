@@ -65,6 +65,15 @@ func TestEveryPageFitsEveryScreen(t *testing.T) {
 	b.click(".selection button", "Replay")
 	b.see("dialog h2", "Replay 10")
 	b.inspect("dialog")
+
+	// A quieter hour, for the picture in the README.
+	s.Output("resume", "fulfilment")
+	s.Output("keys", "release", "key-held")
+	for _, filter := range []string{"--handler=receipt", "--reason=conflict", "--reason=unidentified"} {
+		s.Output("dead", "discard", filter, "--yes")
+	}
+	b.open(s.AdminURL)
+	b.inspect("readme")
 	b.wantNoFaults()
 }
 

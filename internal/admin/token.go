@@ -29,7 +29,7 @@ type token struct {
 }
 
 func newToken(secret string) *token {
-	t := &token{hash: sha256.Sum256([]byte(strings.TrimSpace(secret))), seed: maphash.MakeSeed()}
+	t := &token{hash: sha256.Sum256([]byte(secret)), seed: maphash.MakeSeed()}
 	for i := range t.guesses {
 		t.guesses[i] = rate.NewLimiter(guessesPerSecond, guessBurst)
 	}

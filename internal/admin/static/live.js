@@ -54,10 +54,10 @@ function swap(region, fresh) {
 
 export async function refresh({ force } = {}) {
   const request = await fetchPage();
-  failing = request.status !== 200;
+  failing = request.status === 0 || request.status >= 500;
   showState();
   if (request.status === 200 && new URL(request.responseURL).pathname === "/signin") location.reload();
-  if (failing || (!force && inUse())) return;
+  if (request.status !== 200 || (!force && inUse())) return;
   for (const region of all("[data-live]")) swap(region, request.response.getElementById(region.id));
 }
 
