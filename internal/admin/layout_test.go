@@ -65,16 +65,27 @@ func TestEveryPageFitsEveryScreen(t *testing.T) {
 	b.click(".selection button", "Replay")
 	b.see("dialog h2", "Replay 10")
 	b.inspect("dialog")
+	b.wantNoFaults()
+	if *screenshots != "" {
+		photographAQuieterHour(s, b)
+	}
+}
 
-	// A quieter hour, for the picture in the README.
+// photographAQuieterHour makes the picture in the docs.
+func photographAQuieterHour(s shop, b *browser) {
 	s.Output("resume", "fulfilment")
 	s.Output("keys", "release", "key-held")
 	for _, filter := range []string{"--handler=receipt", "--reason=conflict", "--reason=unidentified"} {
 		s.Output("dead", "discard", filter, "--yes")
 	}
 	b.open(s.AdminURL)
-	b.inspect("readme")
-	b.wantNoFaults()
+	run(b, chromedp.EmulateViewport(1360, 940, chromedp.EmulateScale(2)))
+	b.photograph("console")
+}
+
+func (b *browser) photograph(name string) {
+	b.t.Helper()
+	testbed.Must(b.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), run(b, chromedp.FullScreenshot(100)), 0o600))
 }
 
 // inspect fails if, at any width, the page scrolls sideways or a card cuts its table off.
@@ -95,8 +106,7 @@ func (b *browser) inspect(name string) {
 				Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
 			})
 			testbed.Must(b.t, err)
-			path := filepath.Join(*screenshots, fmt.Sprintf("%s-%d-%s.png", name, width, scheme))
-			testbed.Must(b.t, os.WriteFile(path, run(b, chromedp.FullScreenshot(100)), 0o600))
+			b.photograph(fmt.Sprintf("%s-%d-%s", name, width, scheme))
 		}
 	}
 }
