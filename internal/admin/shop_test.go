@@ -131,7 +131,7 @@ func call(t *testing.T, method, url, body string, headers ...string) (*http.Resp
 	}
 	response, err := http.DefaultClient.Do(request)
 	testbed.Must(t, err)
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }()
 	answer, err := io.ReadAll(response.Body)
 	testbed.Must(t, err)
 	return response, string(answer)

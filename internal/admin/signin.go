@@ -58,7 +58,7 @@ type signInForm struct {
 func (s *server) signInPage(w http.ResponseWriter, r *http.Request) {
 	next := localPath(r.FormValue("next"))
 	if s.authenticate(r) == nil {
-		http.Redirect(w, r, next, http.StatusSeeOther)
+		http.Redirect(w, r, next, http.StatusSeeOther) //nolint:gosec // localPath keeps it on this site.
 		return
 	}
 	s.render(w, http.StatusOK, "signin", signInForm{Next: next})
@@ -83,7 +83,7 @@ func (s *server) signOut(w http.ResponseWriter, r *http.Request) {
 }
 
 func setSession(w http.ResponseWriter, r *http.Request, value string, maxAge int) {
-	http.SetCookie(w, &http.Cookie{
+	http.SetCookie(w, &http.Cookie{ //nolint:gosec // Secure over HTTPS; over plain HTTP a browser would drop it.
 		Name: sessionCookie, Value: value, Path: "/", MaxAge: maxAge, HttpOnly: true,
 		// Lax lets a link in an alert open signed in. No GET changes anything.
 		SameSite: http.SameSiteLaxMode,

@@ -1,10 +1,12 @@
 package admin
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"embed"
 	"fmt"
 	"net/http"
+	"time"
 )
 
 //go:embed static
@@ -21,6 +23,6 @@ func staticFiles() http.Handler {
 		}
 		w.Header().Set("Cache-Control", "no-cache")
 		w.Header().Set("ETag", fmt.Sprintf(`"%x"`, sha256.Sum256(content)))
-		http.ServeFileFS(w, r, static, name)
+		http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(content))
 	})
 }
