@@ -25,7 +25,7 @@ func (*initCmd) Help() string {
 }
 
 // starterSettings are the lines for what a provider needs besides its secret.
-var starterSettings = map[string]string{
+var starterSettings = map[string]string{ //nolint:gosec // It names variables, and holds no secret.
 	"public_url":   "# The sender signs the URL that it calls: give it exactly as the sender has it.\npublic_url: https://example.com/webhooks/<name>",
 	"webhook_id":   "# The webhook's ID in the developer dashboard, which PayPal signs and does not send.\nwebhook_id: ${<NAME>_WEBHOOK_ID}",
 	"verify_token": "# Any text, which you also enter in Meta's dashboard. Only the handshake needs it.\nverify_token: ${<NAME>_VERIFY_TOKEN:-}",

@@ -23,7 +23,7 @@ const (
 // Standard webhooks sign eight fields of each item; the platform's sign the body. pspReference and
 // eventCode are no ID: a failed authorisation can be followed by one that succeeds.
 var _ = register("adyen", preset{
-	secret: "the webhook's HMAC key, in hex",
+	needs: "the webhook's HMAC key, in hex",
 	schemes: []scheme{
 		{signature: "header.HmacSignature", encoding: asBase64, key: hmacWith(sha256.New, asHex), signed: "{body}"},
 		{

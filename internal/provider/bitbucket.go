@@ -3,7 +3,7 @@ package provider
 // Atlassian does not promise that a request's ID names one event, so other content under it is
 // kept as a conflict. The second header is Data Center's.
 var _ = register("bitbucket", preset{
-	secret:  "the secret that you entered in the webhook's settings",
+	needs:   "the secret that you entered in the webhook's settings",
 	schemes: []scheme{bodyHMAC("X-Hub-Signature", "sha256=", asHex)},
 	ids:     []idRule{built("header.X-Request-UUID"), built("header.X-Request-Id")},
 	kind:    field("header.X-Event-Key", "body.eventKey"),

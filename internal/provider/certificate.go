@@ -127,7 +127,7 @@ func (c *certificates) download(ctx context.Context, address string) ([]byte, er
 	if failure, failed := errors.AsType[*url.Error](err); failed {
 		return nil, fmt.Errorf("%s: %w", request.Host, failure.Err)
 	}
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("%s answered %d", request.Host, response.StatusCode)
 	}

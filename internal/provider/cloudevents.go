@@ -17,7 +17,7 @@ const structuredType = "application/cloudevents+json"
 
 // An id is unique only within its source. The body differs between modes, so it cannot conflict.
 var _ = register("cloudevents", preset{
-	secret:   "the bearer token that the sender presents",
+	needs:    "the bearer token that the sender presents",
 	schemes:  []scheme{bearerToken},
 	describe: describeCloudEvents,
 	refine:   func(_ *config.Source, schemes []*boundScheme) (authenticator, error) { return queryToken{schemes}, nil },

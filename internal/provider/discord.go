@@ -8,7 +8,7 @@ import (
 
 // Events have no ID; interactions do.
 var _ = register("discord", preset{
-	secret:  "the application's public key, in hex",
+	needs:   "the application's public key, in hex",
 	keyPair: "-algorithm ED25519",
 	schemes: []scheme{{
 		signature: "header.X-Signature-Ed25519", encoding: asHex, key: pairOf[ed25519.PublicKey](0, "an Ed25519 public key of 64 hex digits"),

@@ -25,9 +25,9 @@ var (
 	bearerToken = scheme{signature: "header.Authorization", prefix: "Bearer ", encoding: asText, key: parseToken}
 	basicAuth   = scheme{signature: "header.Authorization", prefix: "Basic ", encoding: asBase64, key: parseLogin}
 
-	_ = register("hmac", preset{secret: "the key that the sender signs with", describe: describeHMAC})
-	_ = register("token", preset{secret: "the token that the sender presents", schemes: []scheme{bearerToken}, describe: describeToken})
-	_ = register("basic", preset{secret: "the user:password that the sender presents", schemes: []scheme{basicAuth}})
+	_ = register("hmac", preset{needs: "the key that the sender signs with", describe: describeHMAC})
+	_ = register("token", preset{needs: "the token that the sender presents", schemes: []scheme{bearerToken}, describe: describeToken})
+	_ = register("basic", preset{needs: "the user:password that the sender presents", schemes: []scheme{basicAuth}})
 	_ = register("unsigned", preset{})
 )
 

@@ -2,7 +2,7 @@ package provider
 
 // Two different events can have the same body, so only the delivery's GUID tells them apart.
 var _ = register("github", preset{
-	secret:  "the secret that you entered in the webhook's settings",
+	needs:   "the secret that you entered in the webhook's settings",
 	schemes: []scheme{bodyHMAC("X-Hub-Signature-256", "sha256=", asHex)},
 	ids:     []idRule{given("header.X-GitHub-Delivery")},
 	kind:    dotted("header.X-GitHub-Event", "body.action"),

@@ -7,7 +7,7 @@ import (
 
 // X-Gitlab-Event-UUID is no ID: an event shares it with the events that its webhook sets off.
 var _ = register("gitlab", preset{
-	secret: "the webhook's secret token, or its signing token (whsec_...)",
+	needs: "the webhook's secret token, or its signing token (whsec_...)",
 	schemes: []scheme{
 		standardScheme("webhook", "v1,", parseSigningToken),
 		{signature: "header.X-Gitlab-Token", encoding: asText, key: parseToken},

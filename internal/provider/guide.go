@@ -27,12 +27,12 @@ func GuideTo(name string) (Guide, error) {
 	if err != nil {
 		return Guide{}, err
 	}
-	guide := Guide{Secret: p.secret, KeyPair: p.keyPair, Settings: slices.Clone(p.settings)}
-	if p.secret != "" && p.keyPair == "" {
+	guide := Guide{Secret: p.needs, KeyPair: p.keyPair, Settings: slices.Clone(p.settings)}
+	if p.needs != "" && p.keyPair == "" {
 		random := make([]byte, 24)
 		rand.Read(random)
 		// Hex of this length is valid base64 too.
-		guide.TrialSecret = p.secretPrefix + hex.EncodeToString(random)
+		guide.TrialSecret = p.mark + hex.EncodeToString(random)
 		if len(p.schemes) > 0 && p.schemes[0].prefix == basicAuth.prefix {
 			guide.TrialSecret = "hook:" + guide.TrialSecret
 		}

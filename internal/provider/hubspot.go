@@ -4,7 +4,7 @@ import "strings"
 
 // HubSpot says that eventId is not unique, and counts attempts in the body.
 var _ = register("hubspot", preset{
-	secret: "the app's client secret",
+	needs: "the app's client secret",
 	schemes: []scheme{{
 		signature: "header.X-HubSpot-Signature-v3", encoding: asBase64, key: hmacSHA256,
 		signed:       "{method}{url}{body}{timestamp}",

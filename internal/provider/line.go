@@ -8,7 +8,7 @@ import (
 
 // LINE's handshake is a batch with no events.
 var _ = register("line", preset{
-	secret:  "the channel secret, not the channel access token",
+	needs:   "the channel secret, not the channel access token",
 	schemes: []scheme{bodyHMAC("X-Line-Signature", "", asBase64)},
 	split:   splitLINE,
 	ids:     []idRule{given("body.webhookEventId")},

@@ -5,7 +5,7 @@ import "time"
 // Linear-Delivery is not signed and may change on a retry, and webhookId is the same for all
 // events. A retry, up to seven hours later, may keep its first webhookTimestamp.
 var _ = register("linear", preset{
-	secret: "the webhook's signing secret",
+	needs: "the webhook's signing secret",
 	schemes: []scheme{{
 		signature: "header.Linear-Signature", encoding: asHex, key: hmacSHA256, signed: "{body}",
 		timestamp: "body.webhookTimestamp", timestampOptional: true, stamp: unixMillis, tolerance: 8 * time.Hour,

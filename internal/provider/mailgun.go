@@ -10,7 +10,7 @@ import (
 
 // Mailgun's IDs are unique only within a day. Routes post forms, which have no ID.
 var _ = register("mailgun", preset{
-	secret: "the HTTP webhook signing key, not an API key",
+	needs: "the HTTP webhook signing key, not an API key",
 	schemes: []scheme{
 		mailgunScheme("body.signature.", "signature"),
 		mailgunScheme("body.signature.", "parent-signature"),

@@ -24,7 +24,7 @@ const (
 // An entry's id is the account's, and a status has the id of its message: sent, delivered and
 // read all share it. What surrounds a message depends on how it was batched, and so is ignored.
 var _ = register("meta", preset{
-	secret:   "the app secret, not the verify token",
+	needs:    "the app secret, not the verify token",
 	settings: []string{"verify_token"},
 	schemes:  []scheme{bodyHMAC("X-Hub-Signature-256", "sha256=", asHex)},
 	split: splitEnvelope(func(document string) iter.Seq[string] {

@@ -3,7 +3,7 @@ package provider
 import "crypto/sha256"
 
 var _ = register("omise", preset{
-	secret: "the webhook secret, in base64; test and live mode each have their own",
+	needs: "the webhook secret, in base64; test and live mode each have their own",
 	schemes: []scheme{{
 		signature: "header.Omise-Signature", encoding: asHex, key: hmacWith(sha256.New, asBase64),
 		signed: "{timestamp}.{body}", timestamp: "header.Omise-Signature-Timestamp",

@@ -2,8 +2,8 @@ package provider
 
 // A replay gets a new notification_id and keeps its event_id.
 var _ = register("paddle", preset{
-	secret:       "the notification destination's secret key (pdl_ntfset_...)",
-	secretPrefix: "pdl_ntfset_",
+	needs: "the notification destination's secret key (pdl_ntfset_...)",
+	mark:  "pdl_ntfset_",
 	schemes: []scheme{{
 		signature: "header.Paddle-Signature", prefix: "h1=", encoding: asHex, key: hmacSHA256,
 		signed: "{timestamp}:{body}", timestamp: "signature.ts", separator: ";", tolerance: usualTolerance,

@@ -5,7 +5,7 @@ import "github.com/onceward/onceward/internal/event"
 // MessageID names an email, and so repeats on each of its deliveries, opens and clicks.
 // Only for inbound mail is the email the event.
 var _ = register("postmark", preset{
-	secret:   "the user:password that you put into the webhook's URL",
+	needs:    "the user:password that you put into the webhook's URL",
 	schemes:  []scheme{basicAuth},
 	describe: describeToken,
 	ids:      []idRule{built("body.MessageID").when(isInboundMail), given("header.X-PM-Webhook-Trace-Id"), content},

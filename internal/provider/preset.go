@@ -14,10 +14,10 @@ import (
 
 // preset is all that is known about one sender.
 type preset struct {
-	// secret says where a user finds the secret; it is empty when none is needed.
-	secret string
-	// secretPrefix is how the sender's secrets begin. It only serves to explain a mismatch.
-	secretPrefix string
+	// needs says which secret a user must give; it is empty when there is none.
+	needs string
+	// mark is how the sender's secrets begin. It only serves to explain a mismatch.
+	mark string
 	// keyPair holds the arguments of "openssl genpkey" for a sender that signs with a private key.
 	keyPair string
 	// settings names those of verify_token, webhook_id and topics that the preset reads.
@@ -47,9 +47,9 @@ type preset struct {
 
 var presets = map[string]*preset{}
 
-func register(name string, p preset) *preset {
+func register(name string, p preset) bool {
 	presets[name] = &p
-	return &p
+	return true
 }
 
 // Names lists the providers, in order.

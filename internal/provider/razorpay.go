@@ -1,7 +1,7 @@
 package provider
 
 var _ = register("razorpay", preset{
-	secret:  "the webhook's secret, not the API key's; keep the old one too for a day after a change",
+	needs:   "the webhook's secret, not the API key's; keep the old one too for a day after a change",
 	schemes: []scheme{bodyHMAC("X-Razorpay-Signature", "", asHex)},
 	ids:     []idRule{given("header.X-Razorpay-Event-Id")},
 	kind:    field("body.event"),

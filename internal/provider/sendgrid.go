@@ -7,7 +7,7 @@ import (
 
 // sg_message_id repeats on all the events of one email. A retry may keep its first timestamp.
 var _ = register("sendgrid", preset{
-	secret:  "the Event Webhook's verification key, which is a public key",
+	needs:   "the Event Webhook's verification key, which is a public key",
 	keyPair: "-algorithm EC -pkeyopt ec_paramgen_curve:P-256",
 	schemes: []scheme{{
 		signature: "header.X-Twilio-Email-Event-Webhook-Signature", encoding: asBase64,

@@ -3,7 +3,7 @@ package provider
 // X-Shopify-Event-Id is shared by all that one action of a merchant causes, and the body's id is
 // the resource's. Newer deliveries have the same headers without the X-.
 var _ = register("shopify", preset{
-	secret:  "the app's client secret, or the secret shown with the shop's webhooks",
+	needs:   "the app's client secret, or the secret shown with the shop's webhooks",
 	schemes: []scheme{bodyHMAC("X-Shopify-Hmac-Sha256", "", asBase64), bodyHMAC("Shopify-Hmac-Sha256", "", asBase64)},
 	ids:     []idRule{given("header.X-Shopify-Webhook-Id"), given("header.Shopify-Webhook-Id")},
 	kind:    either(field("header.X-Shopify-Topic"), dotted("header.Shopify-Topic", "header.Shopify-Action")),

@@ -4,7 +4,7 @@ import (
 	"crypto"
 	"crypto/hmac"
 	"crypto/rand"
-	"crypto/sha1" //nolint:gosec // Twilio's.
+	"crypto/sha1"
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"

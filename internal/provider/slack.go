@@ -8,7 +8,7 @@ import (
 // Slash commands, interactions and rate limit notices have no event_id, but each carries a
 // trigger or a time of its own.
 var _ = register("slack", preset{
-	secret: "the app's signing secret, not a token (xoxb-...) or the verification token",
+	needs: "the app's signing secret, not a token (xoxb-...) or the verification token",
 	schemes: []scheme{{
 		signature: "header.X-Slack-Signature", prefix: "v0=", encoding: asHex, key: hmacSHA256,
 		signed: "v0:{timestamp}:{body}", timestamp: "header.X-Slack-Request-Timestamp", tolerance: usualTolerance,

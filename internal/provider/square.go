@@ -1,7 +1,7 @@
 package provider
 
 var _ = register("square", preset{
-	secret: "the subscription's signature key",
+	needs: "the subscription's signature key",
 	schemes: []scheme{{
 		signature: "header.X-Square-HmacSha256-Signature", encoding: asBase64, key: hmacSHA256, signed: "{url}{body}",
 	}},

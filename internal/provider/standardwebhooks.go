@@ -25,7 +25,7 @@ var (
 // standardPreset describes a sender that follows Standard Webhooks under one family of headers.
 func standardPreset(schemes []scheme, family, timeAt, sampleFields string) preset {
 	return preset{
-		secret:  "the endpoint's signing secret (whsec_...)",
+		needs:   "the endpoint's signing secret (whsec_...)",
 		schemes: schemes,
 		refine:  requireOneID,
 		ids:     []idRule{given("header.Webhook-Id"), given("header.Svix-Id")},

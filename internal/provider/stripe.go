@@ -2,8 +2,8 @@ package provider
 
 // The key is the whole whsec_ text, not decoded. Thin events give their time as a date.
 var _ = register("stripe", preset{
-	secret:       "the endpoint's signing secret (whsec_...), not an API key",
-	secretPrefix: "whsec_",
+	needs: "the endpoint's signing secret (whsec_...), not an API key",
+	mark:  "whsec_",
 	schemes: []scheme{{
 		signature: "header.Stripe-Signature", prefix: "v1=", encoding: asHex, key: hmacSHA256,
 		signed: "{timestamp}.{body}", timestamp: "signature.t", tolerance: usualTolerance,

@@ -95,7 +95,7 @@ func TestTamperedBody(t *testing.T) {
 		r := tr.signed(tr.first, tr.old, 0)
 		expectVerdict(t, tr.verifier, r, "")
 		at := bytes.LastIndex(r.Body, []byte("4200"))
-		if tr.source.Provider == "adyen" || tr.source.Provider == "sns" {
+		if tr.source.Provider == "sns" { // Its signature comes last, and may hold the same digits.
 			at = bytes.Index(r.Body, []byte("4200"))
 		}
 		r.Body[at] = '9'

@@ -11,7 +11,7 @@ import (
 // update_id starts again at random after an idle week, so other content under a known one is kept
 // as a conflict. Telegram may run a reply's body as a call, so there is none.
 var _ = register("telegram", preset{
-	secret:  "the secret_token that you gave to setWebhook, not the bot's token",
+	needs:   "the secret_token that you gave to setWebhook, not the bot's token",
 	schemes: []scheme{{signature: "header.X-Telegram-Bot-Api-Secret-Token", encoding: asText, key: parseToken}},
 	ids:     []idRule{built("body.update_id")},
 	kind:    telegramKind,

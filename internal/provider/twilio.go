@@ -17,7 +17,7 @@ import (
 // MessageSid and CallSid repeat on every status of one message or call. Event Streams sends a
 // list of CloudEvents. A reply that is not TwiML may reach the person as a text message.
 var _ = register("twilio", preset{
-	secret: "the account's auth token, not an API key's secret",
+	needs: "the account's auth token, not an API key's secret",
 	schemes: []scheme{{
 		signature: "header.X-Twilio-Signature", encoding: asBase64, key: hmacWith(sha1.New, asText),
 		signed: "{url}{form}", placeholders: map[string]placeholder{"form": twilioParameters},

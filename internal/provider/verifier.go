@@ -80,7 +80,7 @@ func HasDoor(source *config.Source) bool {
 	if err != nil || p == &unnamed {
 		return false
 	}
-	return source.JetStream == nil || len(source.Secrets) > 0 || p.secret == ""
+	return source.JetStream == nil || len(source.Secrets) > 0 || p.needs == ""
 }
 
 // NewVerifier checks a source's secrets and settings. Its errors are [config.FieldError]s.
@@ -126,7 +126,7 @@ func (p *preset) bind(source *config.Source) ([]*boundScheme, error) {
 			return nil, blame("secrets", "secret %d cannot be used: %w", i+1, err)
 		}
 	}
-	if p.secret == "" {
+	if p.needs == "" {
 		return bound, nil
 	}
 	return slices.DeleteFunc(bound, func(b *boundScheme) bool { return len(b.keys) == 0 }), nil
@@ -142,8 +142,8 @@ func (p *preset) checkSettings(source *config.Source, schemes []*boundScheme) er
 	switch {
 	case len(schemes) == 0 && len(source.Secrets) > 0:
 		return blame("secrets", "an unsigned source checks no secret: remove secrets, or choose provider: token, basic or hmac")
-	case p.secret != "" && len(source.Secrets) == 0:
-		return blame("secrets", "provider %s needs secrets: give %s", source.Provider, p.secret)
+	case p.needs != "" && len(source.Secrets) == 0:
+		return blame("secrets", "provider %s needs secrets: give %s", source.Provider, p.needs)
 	case source.Tolerance != nil && !slices.ContainsFunc(schemes, func(b *boundScheme) bool { return b.timestamp != "" }):
 		return blame("tolerance", "this source's signature has no timestamp, so tolerance would check nothing: remove it")
 	case !slices.ContainsFunc(schemes, func(b *boundScheme) bool { return b.layout.signsURL }):
@@ -181,16 +181,16 @@ func (p *preset) explainMismatch(source *config.Source) string {
 	for i, secret := range source.Secrets {
 		text := strings.Trim(string(secret), "\r\n")
 		switch {
-		case !strings.HasPrefix(text, p.secretPrefix):
-			return fmt.Sprintf("secret %d has the wrong format: it should begin with %s, and be %s", i+1, p.secretPrefix, p.secret)
+		case !strings.HasPrefix(text, p.mark):
+			return fmt.Sprintf("secret %d has the wrong format: it should begin with %s, and be %s", i+1, p.mark, p.needs)
 		case text != strings.Trim(text, " \t\"'"):
 			return fmt.Sprintf("secret %d has the wrong format: it begins or ends with a space or a quote", i+1)
 		}
 	}
-	if p.secret == "" {
+	if p.needs == "" {
 		return "the request is forged, or a proxy changed the body"
 	}
-	return "the secret is not the sender's, or a proxy changed the body. The secret should be " + p.secret
+	return "the secret is not the sender's, or a proxy changed the body. The secret should be " + p.needs
 }
 
 // Greets reports whether the sender has a handshake that it does not sign.

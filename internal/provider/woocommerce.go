@@ -10,7 +10,7 @@ import (
 // The delivery's ID is a hash of the hook and the second, so the events of one second share it.
 // The body alone would merge real repeats, such as a deletion after a restore.
 var _ = register("woocommerce", preset{
-	secret:  `the webhook's secret, which should be free of & < > " and '`,
+	needs:   `the webhook's secret, which should be free of & < > " and '`,
 	schemes: []scheme{bodyHMAC("X-WC-Webhook-Signature", "", asBase64)},
 	ids:     []idRule{built("header.X-WC-Webhook-Topic", "header.X-WC-Webhook-Delivery-ID", "body")},
 	kind:    field("header.X-WC-Webhook-Topic"),

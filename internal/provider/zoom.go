@@ -10,7 +10,7 @@ import (
 
 // Zoom sends no ID, and copies of a recording's event may differ in their tokens and links.
 var _ = register("zoom", preset{
-	secret: "the app's secret token, not the verification token",
+	needs: "the app's secret token, not the verification token",
 	schemes: []scheme{{
 		signature: "header.X-Zm-Signature", prefix: "v0=", encoding: asHex, key: hmacSHA256,
 		signed: "v0:{timestamp}:{body}", timestamp: "header.X-Zm-Request-Timestamp",

@@ -80,7 +80,7 @@ func acknowledge(w http.ResponseWriter, own *provider.Reply, result []byte) {
 func writeReply(w http.ResponseWriter, reply *provider.Reply) {
 	maps.Copy(w.Header(), reply.Header.Clone())
 	w.WriteHeader(reply.Status)
-	_, _ = w.Write(reply.Body)
+	_, _ = w.Write(reply.Body) //nolint:gosec // A challenge is echoed as plain text or JSON, with nosniff.
 }
 
 // requestID takes the caller's ID if it is fit for a log, and makes one otherwise.
