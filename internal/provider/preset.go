@@ -47,7 +47,7 @@ type preset struct {
 
 var presets = map[string]*preset{}
 
-func register(name string, p preset) bool {
+func register(name string, p preset) bool { //nolint:unparam // The result lets a file register itself in a var declaration.
 	presets[name] = &p
 	return true
 }
