@@ -1,0 +1,164 @@
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"syscall"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+func (s *stage) killReplica(ctx context.Context, random *rand.Rand) error {
+	return s.stopReplica(ctx, pick(random, s.replicas...), syscall.SIGKILL, false)
+}
+
+func (s *stage) killInTransaction(ctx context.Context, random *rand.Rand) error {
+	return s.stopReplica(ctx, pick(random, s.replicas...), syscall.SIGKILL, true)
+}
+
+func (s *stage) freezeReplica(ctx context.Context, random *rand.Rand) error {
+	return s.stopReplica(ctx, pick(random, s.replicas...), syscall.SIGSTOP, false)
+}
+
+func (s *stage) freezeInTransaction(ctx context.Context, random *rand.Rand) error {
+	return s.stopReplica(ctx, pick(random, s.replicas...), syscall.SIGSTOP, true)
+}
+
+// stopReplica keeps a replica dead or frozen until the others have done its database work.
+func (s *stage) stopReplica(ctx context.Context, r *replica, signal syscall.Signal, inTransaction bool) error {
+	if err := s.awaitReady(ctx, r); err != nil {
+		return err
+	}
+	if inTransaction {
+		caught, release, err := r.catchInTransaction(ctx)
+		if err != nil {
+			return err
+		}
+		defer release()
+		caught.passHalf()
+		if signal == syscall.SIGKILL {
+			// The kernel closes a dead process's sockets, which a held wire would not notice.
+			go func() {
+				<-r.process.Load().Done()
+				caught.cut()
+			}()
+		}
+	}
+	r.held.Lock()
+	defer r.held.Unlock()
+	r.signal(signal)
+	defer r.signal(syscall.SIGCONT)
+	return s.awaitTakeover(ctx, r.name)
+}
+
+// catchInTransaction waits until the replica sends statements in an open transaction, and holds them back.
+func (r *replica) catchInTransaction(ctx context.Context) (_ *chunk, release func(), _ error) {
+	caught, released := make(chan *chunk), make(chan struct{})
+	defer tapAll(func(c *chunk) {
+		if c.continuesTransaction() {
+			select {
+			case caught <- c:
+				<-released
+			default:
+			}
+		}
+	}, r.link)()
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	select {
+	case c := <-caught:
+		return c, func() { close(released) }, nil
+	case <-ctx.Done():
+		return nil, nil, fmt.Errorf("waiting for a transaction of %s: %w", r.name, ctx.Err())
+	}
+}
+
+// heldWork finds the deliveries of handlers with database effects that some replica has locked or leased.
+const heldWork = `
+select d.event_seq, d.handler_id from onceward.deliveries d join onceward.handlers h on h.id = d.handler_id
+where h.name ~ '^(ledger|receipt|project|sequence|fold|added)' and not d.dead
+    and (d.lease_until is not null or (d.due_at is not null and d.xmax <> '0'))`
+
+const unfinishedWork = `
+select count(*) from onceward.deliveries
+where (event_seq, handler_id) in (select * from unnest($1::bigint[], $2::integer[])) and not dead`
+
+// awaitTakeover times how long the work that is held just now takes to finish. The clock stands
+// still while another fault keeps everyone from Postgres.
+func (s *stage) awaitTakeover(ctx context.Context, whose string) error {
+	var seqs []int64
+	var handlers []int32
+	err := await(ctx, func(ctx context.Context) error {
+		var seq int64
+		var handler int32
+		rows, _ := s.db.pool.Query(ctx, heldWork)
+		_, err := pgx.ForEachRow(rows, []any{&seq, &handler}, func() error {
+			seqs, handlers = append(seqs, seq), append(handlers, handler)
+			return nil
+		})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	var took time.Duration
+	for left, last := len(seqs), time.Now(); left > 0 && sleep(ctx, 250*time.Millisecond); last = time.Now() {
+		if s.db.down.Load() || s.db.pool.QueryRow(ctx, unfinishedWork, seqs, handlers).Scan(&left) != nil {
+			continue
+		}
+		if took += time.Since(last); took > s.Takeover && left > 0 {
+			s.findings.add(Recovery, "%d deliveries held by %s were not finished after %s", left, whose, s.Takeover)
+			break
+		}
+	}
+	s.tally.countTakeover(len(seqs), took)
+	s.say("  %d deliveries were held when %s stopped, and took %.1fs", len(seqs), whose, took.Seconds())
+	return ctx.Err()
+}
+
+func (s *stage) terminateReplica(ctx context.Context, random *rand.Rand) error {
+	return s.restart(ctx, pick(random, s.replicas...))
+}
+
+func (s *stage) restart(ctx context.Context, r *replica) error {
+	r.held.Lock()
+	inTime := r.process.Load().End(syscall.SIGTERM, s.Takeover)
+	r.held.Unlock()
+	if !inTime {
+		s.findings.add(Recovery, "%s was still running %s after SIGTERM", r.name, s.Takeover)
+	}
+	return s.awaitReady(ctx, r)
+}
+
+// rollOut restarts one replica after another on the next release of the configuration.
+func (s *stage) rollOut(ctx context.Context, _ *rand.Rand) error {
+	config, err := release{Number: len(s.releases) + 1, Spool: s.Spool}.write(s.Dir)
+	if err != nil {
+		return err
+	}
+	for _, r := range s.replicas {
+		r.config.Store(&config)
+		if err := s.restart(ctx, r); err != nil {
+			return err
+		}
+		sleep(ctx, time.Second)
+	}
+	s.releases = append(s.releases, s.traffic.eventCount())
+	return nil
+}
+
+// sendFatalEvent kills each replica that tries the event, until it is a dead letter.
+func (s *stage) sendFatalEvent(ctx context.Context, _ *rand.Rand) error {
+	e := s.traffic.newEvent(payments, 0, fatal)
+	insist(ctx, s.postWebhook, e, e.original())
+	err := await(ctx, func(ctx context.Context) error {
+		return s.db.pool.QueryRow(ctx, `select from onceward.dead_letters l join onceward.events e on e.seq = l.event_seq
+			where l.type = 'fatal' and e.event_id = $1`, e.id()).Scan()
+	})
+	if err != nil && ctx.Err() == nil {
+		s.findings.add(Recovery, "%s kills its replica, and has not become a dead letter: %v", e.id(), err)
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,78 @@
+package chaos
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// Mutant is a defect that the harness must catch. It exists only in a binary built with an overlay.
+type Mutant struct {
+	Name string
+	// Breaks is the promise that a run with Faults must find broken.
+	Breaks Promise
+	Faults []string
+
+	file, sound, defective string
+}
+
+// Mutants each remove one safeguard.
+var Mutants = []Mutant{
+	{
+		Name: "reply-before-commit", Breaks: NothingLost, Faults: []string{"kill", "postgres-crash"},
+		file: "internal/inbox/inbox.go", sound: "case err := <-j.done:", defective: "case <-time.After(0):\nreturn nil\ncase err := <-j.done:",
+	},
+	{
+		Name: "ack-before-commit", Breaks: NothingLost, Faults: []string{"kill", "postgres-crash"},
+		file: "internal/broker/admit.go", sound: "err := p.admit(ctx, batch)", defective: "p.answer(batch, \"\")\nerr := p.admit(ctx, batch)",
+	},
+	{
+		Name: "no-lease-check", Breaks: OutsideOnce, Faults: []string{"commit-cut"},
+		file: "db/migrations/0001/05_dispatch.sql", sound: "found_row.lease = tokens[i]", defective: "true",
+	},
+	{
+		Name: "no-dedup", Breaks: OneAdmission, Faults: []string{"kill"},
+		file: "db/migrations/0001/04_admit.sql", sound: "select hashes[i], nullif(fingerprints[i], 0)", defective: "select gen_random_uuid(), nullif(fingerprints[i], 0)",
+	},
+	{
+		Name: "no-takeover", Breaks: Recovery, Faults: []string{"freeze-in-transaction"},
+		file: "internal/store/replicas.sql.go", sound: "pg_terminate_backend(", defective: "0 = (",
+	},
+	{
+		Name: "no-catch-up", Breaks: Order, Faults: []string{"kill", "postgres-crash"},
+		file: "internal/broker/order.go", sound: "if now.gap && ", defective: "if false && ",
+	},
+}
+
+// Build compiles the replica with the defect, into dir.
+func (m Mutant) Build(ctx context.Context, dir string) (string, error) {
+	original, mutated, err := m.mutate(ctx)
+	if err != nil {
+		return "", err
+	}
+	replacement, overlay := filepath.Join(dir, filepath.Base(m.file)), filepath.Join(dir, "overlay.json")
+	index, err := json.Marshal(map[string]map[string]string{"Replace": {original: replacement}})
+	err = errors.Join(err, os.MkdirAll(dir, 0o700), os.WriteFile(replacement, []byte(mutated), 0o600), os.WriteFile(overlay, index, 0o600))
+	if err != nil {
+		return "", err
+	}
+	return Build(ctx, dir, "replica", "-overlay", overlay)
+}
+
+func (m Mutant) mutate(ctx context.Context) (path, text string, err error) {
+	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module).Output()
+	if err != nil {
+		return "", "", fmt.Errorf("finding the module: %w", err)
+	}
+	path = filepath.Join(strings.TrimSpace(string(root)), m.file)
+	source, err := os.ReadFile(path)
+	if err == nil && !strings.Contains(string(source), m.sound) {
+		err = fmt.Errorf("mutant %s: %s no longer has %q", m.Name, m.file, m.sound)
+	}
+	return path, strings.ReplaceAll(string(source), m.sound, m.defective), err
+}

@@ -1,0 +1,157 @@
+package chaos
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+)
+
+// source names a source, and its stream's subject.
+type source string
+
+const (
+	payments source = "payments"
+	orders   source = "orders"
+)
+
+func (s source) stream() string  { return strings.ToUpper(string(s)) }
+func (s source) durable() string { return "onceward_" + string(s) }
+
+// kind is an event's type, which chooses its handlers in onceward.yaml.tmpl.
+type kind string
+
+const (
+	plain   kind = "plain"
+	receipt kind = "receipt"
+	project kind = "project"
+	charge  kind = "charge"
+	notify  kind = "notify"
+	call    kind = "call"
+	publish kind = "publish"
+	fold    kind = "fold"
+	// The rest must end as dead letters.
+	invalid  kind = "invalid"
+	nameless kind = "nameless"
+	disputed kind = "disputed"
+	fatal    kind = "fatal"
+)
+
+// mix gives each source's kinds in a thousand events. The rest are plain.
+var mix = map[source][]struct {
+	kind  kind
+	share int
+}{
+	payments: {{receipt, 100}, {project, 40}, {charge, 40}, {notify, 30}, {call, 30}, {publish, 30}, {invalid, 1}, {nameless, 1}, {disputed, 1}},
+	orders:   {{fold, 200}},
+}
+
+// event is something that a sender delivers until it is acknowledged.
+type event struct {
+	number int
+	source source
+	kind   kind
+	// lane is the order key of an order.
+	lane int
+
+	acknowledged atomic.Bool
+	// accepted counts the replies that called it new.
+	accepted atomic.Int32
+}
+
+func (e *event) id() string { return "e" + strconv.Itoa(e.number) }
+
+// body is about 250 bytes. An amount of zero breaks a constraint of the effects table.
+func (e *event) body(amount int) []byte {
+	idField := "id"
+	if e.kind == nameless {
+		idField = "misplaced"
+	}
+	return fmt.Appendf(nil, `{%q:%q,"kind":%q,"lane":%d,"amount":%d,"note":"%0180d"}`, idField, e.id(), e.kind, e.lane, amount, e.number)
+}
+
+func (e *event) original() []byte {
+	if e.kind == invalid {
+		return e.body(0)
+	}
+	return e.body(1)
+}
+
+// effect is what one handler does for one event.
+type effect struct{ handler, event string }
+
+func (e effect) String() string { return e.handler + " of " + e.event }
+
+// handlers lists those that must have an effect for the event, in every release.
+func (e *event) handlers() []string {
+	switch {
+	case e.source == orders && e.kind == fold:
+		return []string{"sequence", "fold"}
+	case e.source == orders:
+		return []string{"sequence"}
+	case e.kind == invalid || e.kind == nameless:
+		return nil
+	case e.kind == plain || e.kind == disputed || e.kind == fatal:
+		return []string{"ledger"}
+	}
+	return []string{"ledger", string(e.kind)}
+}
+
+// traffic is the senders' own record, against which Onceward's is checked.
+type traffic struct {
+	seed uint64
+	// webhooks, messages and requests count acknowledged deliveries, by door.
+	webhooks, messages, requests atomic.Int64
+	// spooled and refused count webhooks that were spooled, and that were not acknowledged.
+	spooled, refused atomic.Int64
+
+	mu     sync.Mutex
+	events []*event
+	keys   []*keyed
+}
+
+// newEvent chooses a kind by the seed and the event's number, unless one is given.
+func (t *traffic) newEvent(from source, lane int, chosen kind) *event {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	e := &event{number: len(t.events), source: from, lane: lane, kind: chosen}
+	t.events = append(t.events, e)
+	if chosen != "" {
+		return e
+	}
+	e.kind = plain
+	draw := rand.New(rand.NewPCG(t.seed, uint64(e.number))).IntN(1000)
+	for _, part := range mix[from] {
+		if draw -= part.share; draw < 0 {
+			e.kind = part.kind
+			break
+		}
+	}
+	return e
+}
+
+func (t *traffic) eventCount() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.events)
+}
+
+// earlierPayment picks a payment to repeat, most often one whose first copy is still on its way.
+func (t *traffic) earlierPayment(random *rand.Rand) *event {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if e := earlier(random, t.events); e != nil && e.source == payments {
+		return e
+	}
+	return nil
+}
+
+func earlier[T any](random *rand.Rand, all []*T) *T {
+	if len(all) == 0 {
+		return nil
+	}
+	reach := []int{2, 8, 1000, len(all)}[random.IntN(4)]
+	return all[len(all)-1-random.IntN(min(reach, len(all)))]
+}
