@@ -20,7 +20,8 @@ type API struct {
 	// forgets them. The default is "app".
 	Name string
 	// User returns the ID of the request's authenticated user, or "" for none. Each user then has a
-	// key space, and a retry with a refreshed token gets its replay.
+	// key space, and a retry with a refreshed token gets its replay. Like Name and Scope it is
+	// part of the key: adding, changing or removing it lets the retry of an earlier request run again.
 	User func(*http.Request) string
 	// Caller lists the headers that say who is calling where there is no User. The default is
 	// Authorization, Cookie and X-Api-Key.

@@ -45,7 +45,7 @@ handlers: {ledger: {source: shop, sql: select 1}}
 	cfg.Admin.Token = config.Secret(token)
 	sources, err := catalog.Compile(cfg)
 	testbed.Must(t, err)
-	testbed.Must(t, sources.Register(t.Context(), db, nil))
+	testbed.Must(t, sources.Register(t.Context(), db, catalog.Forget{}))
 
 	m := &mounted{t: t, operator: operate.New(operate.Options{DB: db, Catalog: sources})}
 	demo := func(context.Context) error { m.admit(`{"id":"demo"}`, nil); return nil }

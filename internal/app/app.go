@@ -126,7 +126,7 @@ func (a *App) prepare(ctx context.Context) (err error) {
 	if err := a.dispatcher.Check(ctx); err != nil {
 		return err
 	}
-	if err := a.catalog.Register(ctx, a.db, nil); err != nil {
+	if err := a.catalog.Register(ctx, a.db, catalog.Forget{}); err != nil {
 		return err
 	}
 	if fsync, err := a.db.Fsync(ctx); err == nil && !fsync {

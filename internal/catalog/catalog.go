@@ -15,6 +15,7 @@ type Catalog struct {
 	Handlers map[string]*Handler
 
 	config *config.Config
+	spaces []keySpace
 }
 
 // Source is one space of event IDs.
@@ -50,7 +51,7 @@ func Compile(cfg *config.Config) (*Catalog, error) {
 			return nil, err
 		}
 	}
-	return c, nil
+	return c, c.addKeySpaces()
 }
 
 // addHandler adds a handler's predecessors first. The configuration has no cycle of them.

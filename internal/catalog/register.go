@@ -2,13 +2,10 @@ package catalog
 
 import (
 	"context"
-	"fmt"
 	"maps"
-	"os/user"
 	"slices"
 	"time"
 
-	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/store"
 )
 
@@ -24,12 +21,16 @@ func (c *Catalog) Check(ctx context.Context, db *store.DB) error {
 	if err != nil {
 		return err
 	}
-	return c.refuseToForget(stored, nil)
+	apis, err := db.RegisteredAPIs(ctx)
+	if err != nil {
+		return err
+	}
+	return c.refuseToForget(stored, apis, Forget{})
 }
 
-// Register records new and renamed sources and handlers, and fills in every ID. It refuses
-// a change after which old events would pass as new, except for the sources in forget.
-func (c *Catalog) Register(ctx context.Context, db *store.DB, forget []string) error {
+// Register records new and renamed sources, handlers and APIs, and fills in every ID. It refuses
+// a change after which old events or requests would pass as new, unless forget allows it.
+func (c *Catalog) Register(ctx context.Context, db *store.DB, forget Forget) error {
 	return db.Tx(ctx, store.Limits{Statement: 10 * time.Minute}, func(q *store.Queries) error {
 		if err := q.LockSetup(ctx); err != nil {
 			return err
@@ -42,10 +43,17 @@ func (c *Catalog) Register(ctx context.Context, db *store.DB, forget []string) e
 		if err != nil {
 			return err
 		}
-		if err := c.refuseToForget(stored, forget); err != nil {
+		apis, err := q.RegisteredAPIs(ctx)
+		if err != nil {
 			return err
 		}
-		if err := recordForgetting(ctx, q, stored, forget); err != nil {
+		if err := forget.record(ctx, q, stored, apis); err != nil {
+			return err
+		}
+		if err := c.refuseToForget(stored, apis, forget); err != nil {
+			return err
+		}
+		if err := c.registerAPIs(ctx, q, apis); err != nil {
 			return err
 		}
 		if err := c.registerSources(ctx, q, stored); err != nil {
@@ -104,42 +112,6 @@ func (c *Catalog) sourceByID(id int32) *Source {
 	for _, name := range slices.Sorted(maps.Keys(c.Sources)) {
 		if c.Sources[name].ID == id {
 			return c.Sources[name]
-		}
-	}
-	return nil
-}
-
-func (c *Catalog) refuseToForget(stored []store.RegisteredSourcesRow, forget []string) error {
-	newcomer := c.sourceByID(0)
-	for _, row := range stored {
-		source := c.sourceByID(row.ID)
-		switch {
-		case !row.HasKeys || slices.Contains(forget, row.Name):
-		case source == nil && !row.Retired && newcomer != nil:
-			return c.config.Locate(fmt.Errorf("source %q is gone and %q is new, so events that %[1]q has seen would pass as new. "+
-				"If it is a rename, add \"was: %[1]s\" to %[2]q. If they are unrelated, run: onceward migrate --forget-keys %[1]s",
-				row.Name, newcomer.Name), "sources", newcomer.Name)
-		case source != nil && source.Identifier.Rule() != row.Identity:
-			return c.config.Locate(&config.FieldError{Field: "id", Err: fmt.Errorf(
-				"source %q took its IDs from %q and now would from %q, so events that it has seen would pass as new. "+
-					"Restore the setting, or accept that with: onceward migrate --forget-keys %[1]s",
-				row.Name, row.Identity, source.Identifier.Rule())}, "sources", source.Name)
-		}
-	}
-	return nil
-}
-
-func recordForgetting(ctx context.Context, q *store.Queries, stored []store.RegisteredSourcesRow, forget []string) error {
-	for _, name := range forget {
-		if !slices.ContainsFunc(stored, func(row store.RegisteredSourcesRow) bool { return row.Name == name }) {
-			return fmt.Errorf("--forget-keys: the database has no source %q: see onceward status", name)
-		}
-		actor := "unknown"
-		if account, err := user.Current(); err == nil {
-			actor = account.Username
-		}
-		if err := q.AuditForgottenKeys(ctx, actor, name); err != nil {
-			return err
 		}
 	}
 	return nil

@@ -3,17 +3,21 @@ package cli
 import (
 	"context"
 	"fmt"
+
+	"github.com/onceward/onceward/internal/catalog"
 )
 
 var _ = register(groupRun, "migrate", "Create or upgrade Onceward's tables, without serving.", &migrateCmd{})
 
 type migrateCmd struct {
-	ForgetKeys []string `help:"Accept that this source's old events may pass as new, after its id changed or it was removed." placeholder:"SOURCE"`
+	actorFlag
+
+	ForgetKeys []string `help:"Accept that what a source, or apis.NAME, has seen may pass as new after a change of its settings." placeholder:"NAME"`
 }
 
 func (*migrateCmd) Help() string {
-	return "It also records new and renamed sources and handlers. serve does both at its start.\n\n" +
-		examples("onceward migrate", "onceward migrate --forget-keys partner")
+	return "It also records new and renamed sources, handlers and APIs. serve does both at its start.\n\n" +
+		examples("onceward migrate", "onceward migrate --forget-keys partner", "onceward migrate --forget-keys apis.payments")
 }
 
 func (c *migrateCmd) Run(ctx context.Context, env *environment) error {
@@ -25,11 +29,11 @@ func (c *migrateCmd) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
-	if err := w.catalog.Register(ctx, w.db, c.ForgetKeys); err != nil {
+	if err := w.catalog.Register(ctx, w.db, catalog.Forget{Names: c.ForgetKeys, Actor: c.actor()}); err != nil {
 		return err
 	}
-	for _, source := range c.ForgetKeys {
-		fmt.Fprintf(env.stdout, "Events that %s has seen may now pass as new.\n", source)
+	for _, name := range c.ForgetKeys {
+		fmt.Fprintf(env.stdout, "What %s has seen may now pass as new.\n", name)
 	}
 	_, err = fmt.Fprintf(env.stdout, "The schema \"onceward\" is up to date. Migrations applied now: %d.\n", applied)
 	return err

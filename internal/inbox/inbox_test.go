@@ -40,7 +40,7 @@ func open(t *testing.T, database, settings string) door {
 	t.Cleanup(db.Close)
 	_, err = db.Migrate(t.Context())
 	testbed.Must(t, err)
-	testbed.Must(t, compiled.Register(t.Context(), db, nil))
+	testbed.Must(t, compiled.Register(t.Context(), db, catalog.Forget{}))
 	return door{inbox.New(inbox.Options{DB: db}), t, compiled.Sources["shop"]}
 }
 

@@ -54,7 +54,7 @@ func (f *fixture) configure(yaml string, forget ...string) {
 	f.config = cfg
 	f.Catalog, err = catalog.Compile(cfg)
 	testbed.Must(f.t, err)
-	testbed.Must(f.t, f.Catalog.Register(f.t.Context(), f.DB, forget))
+	testbed.Must(f.t, f.Catalog.Register(f.t.Context(), f.DB, catalog.Forget{Names: forget}))
 }
 
 func (f *fixture) admit(source string, bodies ...string) []inbox.Result {
