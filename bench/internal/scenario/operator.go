@@ -19,12 +19,9 @@ func (s *stage) replay(ctx context.Context) (report.Readings, error) {
 }
 
 // prune is timed from the start of the process, which prunes unasked, until every event and key is gone.
+// It begins before the process is ready to be metered, so it has no costs.
 func (s *stage) prune(ctx context.Context) (report.Readings, error) {
-	count := s.scaledState().done
-	before, err := s.usage(ctx)
-	if err != nil {
-		return nil, err
-	}
+	count := float64(s.scaledState().done)
 	stopProfile, err := s.profile(ctx, "lap")
 	if err != nil {
 		return nil, err
@@ -36,15 +33,13 @@ func (s *stage) prune(ctx context.Context) (report.Readings, error) {
 			then not exists (select from onceward.events) and not exists (select from onceward.history) else false end`).Scan(&gone)
 		return gone, err
 	})
-	took := span{began: s.launched, ended: time.Now()}
 	if err != nil {
 		return nil, err
 	}
-	after, err := s.usage(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return readings(count, took, before, after), stopProfile()
+	return report.Readings{
+		{Figure: report.Rate, Value: count / time.Since(s.launched).Seconds()},
+		{Figure: report.Events, Value: count},
+	}, stopProfile()
 }
 
 var consolePaths = []string{
