@@ -227,6 +227,16 @@ func TestDevSendsADemoEventFromThePage(t *testing.T) {
 	b.press("ge")
 	b.click("tbody [data-open]", "")
 	b.see(".timeline", "record succeeded")
+	b.click("[data-copy=body]", "Copy")
+	b.see(".toast", "Copied")
+
+	background := func() string { return await[string](b, "a colour", "getComputedStyle(document.body).backgroundColor") }
+	before := background()
+	b.click("[data-toggle-theme]", "")
+	run(b, chromedp.Reload())
+	if background() == before {
+		t.Error("the other theme did not outlast a reload")
+	}
 	b.wantNoFaults()
 	dev.Stop()
 }

@@ -119,7 +119,7 @@ func TestGuessingIsSlowed(t *testing.T) {
 	t.Parallel()
 	m := mount(t, adminToken)
 	for range 50 {
-		m.expect(http.StatusOK, "", "GET /api/openapi.json", "", bearer)
+		m.expect(http.StatusNotFound, "", "GET /api/nothing", "", bearer) // The right token is no guess.
 	}
 	for range 1000 {
 		if m.do("GET /api/status", "", bearer+"x").Code == http.StatusTooManyRequests {
