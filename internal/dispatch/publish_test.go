@@ -73,3 +73,16 @@ handlers:
 		t.Error(got)
 	}
 }
+
+func TestAPublishedPieceOfABatchCanBeSplitAgain(t *testing.T) {
+	t.Parallel()
+	s := testbed.Setup{Streams: map[string][]string{"OUT": {"out"}}}.Start(t, `nats: ${NATS_URL}
+sources:
+  orders: {provider: unsigned, id: body.id, split: body.items}
+  lines: {id: body.id, split: body.items, jetstream: {stream: OUT}}
+handlers:
+  relay: {source: orders, publish: {subject: out}}
+`)
+	s.Post("orders", []byte(`{"items":[{"id":"order","items":[{"id":"line-1"},{"id":"line-2"}]}]}`), nil)
+	s.AwaitCount(2, "select count(*) from onceward.events where event_id like 'line-%'")
+}

@@ -44,7 +44,7 @@ type HTTP struct {
 // NewHTTP checks a handler's http settings.
 func NewHTTP(settings *config.Handler, tel *telemetry.Telemetry) (*HTTP, error) {
 	target, err := url.Parse(string(settings.HTTP.URL))
-	if err != nil || target.Host == "" || (target.Scheme != "http" && target.Scheme != "https") {
+	if err != nil {
 		return nil, &config.FieldError{Field: "http", Err: errors.New("url must be like https://host/path")}
 	}
 	h := &HTTP{

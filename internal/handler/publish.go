@@ -5,17 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/onceward/onceward/internal/broker"
 	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/provider"
 	"github.com/onceward/onceward/internal/telemetry"
 )
 
@@ -35,30 +37,16 @@ type Publish struct {
 // NewPublish checks a handler's publish settings. Own is its source's JetStream door, if any.
 func NewPublish(settings *config.Handler, own *config.JetStream, js jetstream.JetStream, tel *telemetry.Telemetry) (*Publish, error) {
 	p := &Publish{js: js, subject: settings.Publish.Subject, idempotent: settings.Idempotent, own: own, telemetry: tel}
-	tokens := strings.Split(p.subject, ".")
 	var problem error
 	switch {
-	case slices.Contains(tokens, "") || slices.Contains(tokens, "*") || slices.Contains(tokens, ">") ||
-		strings.ContainsAny(p.subject, " \t\r\n") || strings.HasPrefix(p.subject, "$"):
-		problem = fmt.Errorf("%q is not a subject to publish to: write dotted names without wildcards, such as review.orders", p.subject)
-	case own != nil && own.Subject != "" && covers(strings.Split(own.Subject, "."), tokens):
+	case strings.HasPrefix(p.subject, "$"):
+		problem = fmt.Errorf("%q is one of the broker's own subjects: choose one such as review.orders", p.subject)
+	case own != nil && own.Subject != "" && server.SubjectMatchesFilter(p.subject, own.Subject):
 		problem = p.loop()
 	default:
 		return p, nil
 	}
 	return nil, &config.FieldError{Field: "publish", Err: problem}
-}
-
-func covers(filter, subject []string) bool {
-	for i, token := range filter {
-		if i == len(subject) || (token != "*" && token != ">" && token != subject[i]) {
-			return false
-		}
-		if token == ">" {
-			return true
-		}
-	}
-	return len(filter) == len(subject)
 }
 
 func (p *Publish) loop() error {
@@ -96,8 +84,8 @@ func (p *Publish) Call(ctx context.Context, attempt Attempt) Verdict {
 
 // findStream asks the broker once, and again whenever the window decides something.
 func (p *Publish) findStream(ctx context.Context, fresh bool) (*jetstream.StreamConfig, error) {
-	if !p.js.Conn().IsConnected() {
-		return nil, errors.New("NATS is not connected")
+	if err := broker.Connected(p.js); err != nil {
+		return nil, err
 	}
 	if known := p.stream.Load(); known != nil && !fresh {
 		return known, nil
@@ -137,10 +125,11 @@ func (p *Publish) message(ctx context.Context, attempt Attempt) *nats.Msg {
 	return &nats.Msg{Subject: p.subject, Header: header, Data: attempt.Body}
 }
 
-// isControl reports a header that commands the broker or its clients, or describes the last hop.
+// isControl reports a header that commands the broker, its clients or the next source, or describes the last hop.
 func isControl(name string) bool {
 	switch name {
-	case "Status", "Description", "Kv-Operation", "Connection", "Content-Length", "Content-Encoding", "Accept-Encoding", "Expect":
+	case "Status", "Description", "Kv-Operation", "Connection", "Content-Length", "Content-Encoding", "Accept-Encoding", "Expect",
+		provider.SplitHeader:
 		return true
 	}
 	return strings.HasPrefix(name, "Nats-")

@@ -36,6 +36,8 @@ type Identifier struct {
 	kind, time  reader
 	ignore      event.Selectors
 	credentials []string
+	// splitRule is what the source's own split adds to Rule.
+	splitRule string
 }
 
 // NewIdentifier lays a source's own settings over its preset's. It needs no secret.
@@ -56,9 +58,11 @@ func NewIdentifier(source *config.Source) (*Identifier, error) {
 		return nil, blame("id", "provider %s does not know which field names an event: set id, as in id: body.event_id", source.Provider)
 	}
 	if source.Split != "" {
-		if i.split, err = splitAsConfigured(source, i.ids[0]); err != nil {
+		list, err := listToSplit(source, i.ids[0])
+		if err != nil {
 			return nil, err
 		}
+		i.split, i.splitRule = splitAt(list, jsonText), " of each item in "+list.String()
 	}
 	return i, nil
 }
@@ -166,7 +170,7 @@ func (i *Identifier) Rule() string {
 			texts[n] += " without " + strings.Join(slices.Compact(ignored), ", ")
 		}
 	}
-	return strings.Join(texts, "; else ")
+	return strings.Join(texts, "; else ") + i.splitRule
 }
 
 // Credentials lists the canonical names of the token and signature headers, which are never stored.

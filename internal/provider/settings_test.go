@@ -142,7 +142,7 @@ func TestRuleChangesOnlyWithTheIDs(t *testing.T) {
 	rule := func(settings string) string { return must(NewIdentifier(must(load("secrets: s, " + settings)))).Rule() }
 	for settings, want := range map[string]string{
 		"provider: stripe": "body.id",
-		"provider: token, id: body.id, ignore: body.at, split: body.list": "body.id",
+		"provider: token, id: body.id, ignore: body.at, split: body.list": "body.id of each item in body.list",
 		"provider: token, id: [header.x-shop, body]":                      "header.X-Shop, body",
 		"provider: linear, ignore: body.url":                              "body without body.url, body.webhookTimestamp",
 	} {

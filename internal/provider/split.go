@@ -40,17 +40,17 @@ func splitAt(list event.Selector, contentType string) splitter {
 // wholeBody splits a body that is a bare list.
 var wholeBody = splitAt(event.Selector{Part: event.Body}, jsonText)
 
-func splitAsConfigured(source *config.Source, id idRule) (splitter, error) {
+func listToSplit(source *config.Source, id idRule) (event.Selector, error) {
 	list, err := event.ParseSelector(source.Split)
 	switch {
 	case err != nil:
-		return nil, blame("split", "%w", err)
+		return list, blame("split", "%w", err)
 	case list.Part != event.Body:
-		return nil, blame("split", "split must name a list in the body, as in body.events, or be body when the body is the list")
+		return list, blame("split", "split must name a list in the body, as in body.events, or be body when the body is the list")
 	case len(source.ID) == 0 || !slices.ContainsFunc(id.reads, func(s event.Selector) bool { return s.Part == event.Body }):
-		return nil, blame("split", "the items of a batch share its headers, so id must read a field of the item, as in id: body.id")
+		return list, blame("split", "the items of a batch share its headers, so id must read a field of the item, as in id: body.id")
 	}
-	return splitAt(list, jsonText), nil
+	return list, nil
 }
 
 // batch collects the pieces of one message, within limits.
