@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/onceward/onceward/internal/dispatch"
+	"github.com/onceward/onceward/internal/loop"
 	"github.com/onceward/onceward/internal/retention"
 	"github.com/onceward/onceward/internal/store"
 )
@@ -31,11 +32,14 @@ func (a *App) Run(ctx context.Context) error {
 func (a *App) run(ctx context.Context, closeDoors func()) {
 	defer a.close()
 	beating, stopBeating := context.WithCancel(context.WithoutCancel(ctx))
+	// The gateway must outlast its last request, to record that one's outcome.
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopServing()
 	var heartbeat, parts sync.WaitGroup
 	heartbeat.Go(func() { a.beat(beating) })
 	parts.Go(func() { a.dispatcher.Run(ctx) })
 	parts.Go(func() { a.webhooks.Run(ctx) })
-	parts.Go(func() { a.gateway.Run(ctx) })
+	parts.Go(func() { a.gateway.Run(serving) })
 	parts.Go(func() { retention.Run(ctx, retention.Options{DB: a.db, Catalog: a.catalog, Log: a.Log}) })
 	for _, door := range a.consumers {
 		parts.Go(func() { door.Run(ctx) })
@@ -44,7 +48,10 @@ func (a *App) run(ctx context.Context, closeDoors func()) {
 	<-ctx.Done()
 	a.stopping.Store(true)
 	a.Log.Info("stopping: the doors are closed, and running work may finish", zap.Duration("within", dispatch.DrainTimeout))
-	parts.Go(closeDoors)
+	parts.Go(func() {
+		closeDoors()
+		stopServing()
+	})
 	drained := make(chan struct{})
 	go func() {
 		parts.Wait()
@@ -79,12 +86,7 @@ func (a *App) leave(ctx context.Context) {
 // beat says that this replica is alive, and frees the work of those that are not.
 func (a *App) beat(ctx context.Context) {
 	host, _ := os.Hostname()
-	for beats, failing := 0, false; ; beats++ {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(heartbeatInterval):
-		}
+	for beats, failing := 0, false; loop.Sleep(ctx, heartbeatInterval); beats++ {
 		err := a.beatOnce(ctx, host, beats%beatsPerRescue == 0)
 		if err != nil && !failing && ctx.Err() == nil {
 			a.Log.Error("the database is failing", zap.Error(err))

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/loop"
 )
 
 // admitAndAck tries until the messages are stored, and only then acknowledges them.
@@ -27,13 +28,11 @@ func (p *puller) admitAndAck(ctx context.Context, batch []*nats.Msg) {
 			defer p.failing.Add(-1) //nolint:gocritic // Deferred once, for the whole loop.
 			p.Log.Warn("cannot store messages; pulling no more until they are", zap.String("stream", p.Stream), zap.Error(err))
 		}
-		select {
-		case <-ctx.Done():
+		if !loop.Sleep(ctx, pause) {
 			p.answer(batch, "-NAK")
 			return
-		case <-time.After(pause):
-			p.answer(batch, "+WPI")
 		}
+		p.answer(batch, "+WPI")
 	}
 }
 

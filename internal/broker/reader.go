@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/loop"
 )
 
 const (
@@ -48,10 +49,7 @@ func (r *Reader) Run(ctx context.Context) {
 			return
 		}
 		r.report(ctx, 0, err)
-		select {
-		case <-ctx.Done():
-		case <-time.After(checkInterval / 4):
-		}
+		loop.Sleep(ctx, checkInterval/4)
 	}
 }
 
@@ -72,12 +70,7 @@ func (r *Reader) read(ctx context.Context, consumer jetstream.Consumer) error {
 
 // watch is needed because the broker announces a deletion only to pulls that are waiting.
 func (r *Reader) watch(ctx context.Context, attached *jetstream.ConsumerInfo) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(checkInterval):
-		}
+	for loop.Sleep(ctx, checkInterval) {
 		consumer, err := r.find(ctx)
 		if isGone(err) {
 			return err
@@ -94,6 +87,7 @@ func (r *Reader) watch(ctx context.Context, attached *jetstream.ConsumerInfo) er
 		}
 		r.report(ctx, lagOf(info), nil)
 	}
+	return nil
 }
 
 func lagOf(info *jetstream.ConsumerInfo) uint64 {

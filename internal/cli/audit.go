@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"os"
+	"os/user"
 
 	"github.com/dustin/go-humanize"
 
@@ -27,4 +29,21 @@ func (c *auditCmd) Run(ctx context.Context, env *environment) error {
 		},
 		empty: "No operator has changed anything yet.",
 	}.print(env, c.listFlags)
+}
+
+// actorFlag says who acts, for the audit trail.
+type actorFlag struct {
+	Actor string `env:"ONCEWARD_ACTOR" help:"Who to record in the audit trail. Default: user@host." placeholder:"NAME"`
+}
+
+func (f actorFlag) actor() string {
+	if f.Actor != "" {
+		return f.Actor
+	}
+	name := os.Getenv("SUDO_USER")
+	if account, err := user.Current(); err == nil && name == "" {
+		name = account.Username
+	}
+	host, _ := os.Hostname()
+	return name + "@" + host
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"os"
 
 	"github.com/dustin/go-humanize"
 
@@ -27,17 +26,14 @@ func (*eventsImportCmd) Help() string {
 }
 
 func (c *eventsImportCmd) Run(ctx context.Context, env *environment) error {
-	list := operate.Import{Source: c.Source, IDs: env.stdin, Raw: c.Raw, DryRun: c.DryRun, Actor: c.actor()}
-	if c.File != "-" {
-		file, err := os.Open(c.File)
-		if err != nil {
-			return err
-		}
-		env.onClose(func() { _ = file.Close() })
-		list.IDs = file
-	} else if isTerminal(env.stdin) {
+	if c.File == "-" && isTerminal(env.stdin) {
 		return fmt.Errorf("the IDs come from a pipe or a file, as in `onceward events import %s < ids.txt`", shellWord(c.Source))
 	}
+	ids, err := env.input(c.File)
+	if err != nil {
+		return err
+	}
+	list := operate.Import{Source: c.Source, IDs: ids, Raw: c.Raw, DryRun: c.DryRun, Actor: c.actor()}
 	o, err := env.operator(ctx)
 	if err != nil {
 		return err

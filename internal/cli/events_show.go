@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -68,10 +67,8 @@ func (c *eventsShowCmd) print(env *environment, detail *operate.EventDetail, ano
 		printEvent(newScreen(env.stdout), detail, another)
 	case detail.Erased:
 		return errors.New("this event's body was erased")
-	case isTerminal(env.stdout):
-		newScreen(env.stdout).block(string(detail.Raw))
 	default:
-		_, err = env.stdout.Write(detail.Raw)
+		err = writeBody(env.stdout, detail.Raw)
 	}
 	return err
 }
@@ -120,9 +117,7 @@ func printContent(out *screen, e *operate.EventDetail) {
 		return
 	}
 	out.say(styleBold, "Headers")
-	for _, name := range slices.Sorted(maps.Keys(e.Headers)) {
-		out.say("", "  %s: %s", name, strings.Join(e.Headers[name], ", "))
-	}
+	out.headers(e.Headers)
 	out.heading("Body, " + humanize.IBytes(uint64(len(e.Raw))))
 	if len(e.Raw) > operate.MaxLaidOut {
 		out.block(string(e.Raw[:2000]))

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"net/url"
-	"slices"
 	"strconv"
 	"time"
 
@@ -116,10 +114,8 @@ func (c *keysShowCmd) Run(ctx context.Context, env *environment) error {
 		printKey(newScreen(env.stdout), detail)
 	case detail.State != operate.KeyAnswered || detail.TooLarge:
 		err = errors.New("this key has no stored body: leave out --body to see why")
-	case isTerminal(env.stdout):
-		newScreen(env.stdout).block(string(detail.Body))
 	default:
-		_, err = env.stdout.Write(detail.Body)
+		err = writeBody(env.stdout, detail.Body)
 	}
 	return err
 }
@@ -145,11 +141,7 @@ func printKey(out *screen, detail operate.KeyDetail) {
 	if len(detail.Header) > 0 {
 		out.heading("Headers")
 	}
-	for _, name := range slices.Sorted(maps.Keys(detail.Header)) {
-		for _, value := range detail.Header[name] {
-			out.say("", "  %s: %s", name, value)
-		}
-	}
+	out.headers(detail.Header)
 	if size := len(detail.Body); size > 0 {
 		out.heading("Body, " + humanize.IBytes(uint64(size)))
 		if out.block(string(detail.Body[:min(size, shownBody)])); size > shownBody {

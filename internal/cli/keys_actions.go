@@ -2,11 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
-	"io"
-	"net/http"
-	"os"
-	"strings"
 
 	"github.com/onceward/onceward/internal/operate"
 )
@@ -29,7 +24,7 @@ func (*keysResolveCmd) Help() string {
 }
 
 func (c *keysResolveCmd) Run(ctx context.Context, env *environment) error {
-	answer, err := c.answer(env.stdin)
+	answer, err := c.answer(env)
 	if err != nil {
 		return err
 	}
@@ -48,28 +43,11 @@ func (c *keysResolveCmd) Run(ctx context.Context, env *environment) error {
 	return nil
 }
 
-func (c *keysResolveCmd) answer(stdin io.Reader) (answer operate.KeyAnswer, err error) {
-	answer = operate.KeyAnswer{Status: c.Status, Header: http.Header{}, Body: []byte(c.Body)}
-	for _, line := range c.Header {
-		name, value, ok := strings.Cut(line, ":")
-		if !ok {
-			return answer, fmt.Errorf("--header %q has no colon: write 'Name: value'", line)
-		}
-		answer.Header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
+func (c *keysResolveCmd) answer(env *environment) (answer operate.KeyAnswer, err error) {
+	answer = operate.KeyAnswer{Status: c.Status, Body: []byte(c.Body)}
+	if answer.Header, err = parseHeaders(c.Header); err == nil && c.BodyFile != "" {
+		answer.Body, err = env.readInput(c.BodyFile, operate.MaxKeyAnswer)
 	}
-	if c.BodyFile == "" {
-		return answer, nil
-	}
-	from := stdin
-	if c.BodyFile != "-" {
-		file, err := os.Open(c.BodyFile)
-		if err != nil {
-			return answer, err
-		}
-		defer func() { _ = file.Close() }()
-		from = file
-	}
-	answer.Body, err = io.ReadAll(io.LimitReader(from, operate.MaxKeyAnswer+1))
 	return answer, err
 }
 

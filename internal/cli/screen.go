@@ -5,8 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
+	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -82,6 +85,24 @@ func (s *screen) block(text string) {
 	for line := range strings.Lines(text) {
 		s.say("", "  %s", strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "    "))
 	}
+}
+
+func (s *screen) headers(header http.Header) {
+	for _, name := range slices.Sorted(maps.Keys(header)) {
+		for _, value := range header[name] {
+			s.say("", "  %s: %s", name, value)
+		}
+	}
+}
+
+// writeBody gives a pipe the exact bytes, and a terminal only text.
+func writeBody(out io.Writer, body []byte) (err error) {
+	if isTerminal(out) {
+		newScreen(out).block(string(body))
+	} else {
+		_, err = out.Write(body)
+	}
+	return err
 }
 
 // cellStyles colours the words that name a state or a reason.

@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
-	"strings"
 
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/event"
@@ -124,28 +122,14 @@ func (c *sendCmd) request(env *environment, source *config.Source) (*provider.Re
 	if err != nil {
 		return nil, err
 	}
-	for _, line := range c.Header {
-		name, value, found := strings.Cut(line, ":")
-		if !found {
-			return nil, fmt.Errorf("--header %q has no colon: write 'Name: value'", line)
-		}
-		request.Header.Set(strings.TrimSpace(name), strings.TrimSpace(value))
-	}
-	return request, nil
+	header, err := parseHeaders(c.Header)
+	maps.Copy(request.Header, header)
+	return request, err
 }
 
 // readBody gives a file's bytes as they are, or inflated if it is a gzip file.
 func (c *sendCmd) readBody(env *environment, limit int64) ([]byte, error) {
-	from := env.stdin
-	if c.File != "-" {
-		file, err := os.Open(c.File)
-		if err != nil {
-			return nil, err
-		}
-		defer func() { _ = file.Close() }()
-		from = file
-	}
-	body, err := io.ReadAll(io.LimitReader(from, limit+1))
+	body, err := env.readInput(c.File, limit)
 	if inflated, notGzip := gzip.NewReader(bytes.NewReader(body)); err == nil && notGzip == nil {
 		body, err = io.ReadAll(io.LimitReader(inflated, limit+1))
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/provider"
 	"github.com/onceward/onceward/internal/webhook"
 )
@@ -105,7 +106,7 @@ func readReply(response *http.Response, body string) delivery {
 	done.summary = strings.TrimSpace(strings.Join(words, "  "))
 	if response.StatusCode/100 != 2 {
 		done.failure = fmt.Errorf("the door answered %s: %s\nThe server's log gives the likely cause, under the request ID %s",
-			response.Status, gjson.Get(reply, "detail"), response.Header.Get("X-Request-Id"))
+			response.Status, gjson.Get(reply, "detail"), response.Header.Get(event.RequestIDHeader))
 	}
 	return done
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/inbox"
+	"github.com/onceward/onceward/internal/loop"
 	"github.com/onceward/onceward/internal/store"
 )
 
@@ -87,10 +88,7 @@ func (d *Door) awaitTurn(ctx context.Context, held bool) bool {
 		if err == nil && (rows == 1) == held {
 			return true
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(renewInterval):
-		}
+		loop.Sleep(ctx, renewInterval)
 	}
 	return false
 }

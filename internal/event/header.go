@@ -2,6 +2,9 @@ package event
 
 import (
 	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"math/rand/v2"
 	"net/http"
 	"strings"
 )
@@ -55,4 +58,19 @@ func ParseHeader(stored []byte) http.Header {
 		header[name] = append(header[name], value)
 	}
 	return header
+}
+
+// RequestIDHeader names a request in replies and in logs.
+const RequestIDHeader = "X-Request-Id"
+
+// RequestID takes the caller's ID if it is fit for a log, and makes one otherwise.
+func RequestID(header http.Header) string {
+	const maxBytes = 128
+	if given := header[RequestIDHeader]; len(given) > 0 && given[0] != "" && len(given[0]) <= maxBytes &&
+		!strings.ContainsFunc(given[0], func(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '\\' }) {
+		return given[0]
+	}
+	var random [8]byte
+	binary.LittleEndian.PutUint64(random[:], rand.Uint64())
+	return hex.EncodeToString(random[:])
 }

@@ -1,7 +1,6 @@
 package idempotency
 
 import (
-	"crypto/rand"
 	"errors"
 	"net/http"
 	"strings"
@@ -14,8 +13,7 @@ import (
 )
 
 const (
-	replayedHeader  = "Idempotent-Replayed"
-	requestIDHeader = "X-Request-Id"
+	replayedHeader = "Idempotent-Replayed"
 	// Limits on the text that is stored and logged about a request.
 	maxLabel = 128
 	maxText  = 512
@@ -45,13 +43,9 @@ type exchange struct {
 
 // serve runs one exchange, sends the refusal that it may end in, and logs it.
 func (g *Gateway) serve(p *policy, w http.ResponseWriter, r *http.Request, handle func(*exchange) *refusal) {
-	x := &exchange{gateway: g, policy: p, w: w, r: r, began: time.Now(), requestID: r.Header.Get(requestIDHeader)}
-	if x.requestID == "" {
-		x.requestID = rand.Text()
-	}
-	x.requestID = event.Printable(x.requestID, maxLabel)
-	if header := w.Header(); header[requestIDHeader] == nil {
-		header[requestIDHeader] = []string{x.requestID}
+	x := &exchange{gateway: g, policy: p, w: w, r: r, began: time.Now(), requestID: event.RequestID(r.Header)}
+	if header := w.Header(); header[event.RequestIDHeader] == nil {
+		header[event.RequestIDHeader] = []string{x.requestID}
 	}
 	defer x.finish()
 	refused := &overloaded

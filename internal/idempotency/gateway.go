@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/loop"
 	"github.com/onceward/onceward/internal/outbound"
 	"github.com/onceward/onceward/internal/store"
 	"github.com/onceward/onceward/internal/telemetry"
@@ -85,24 +86,7 @@ func (g *Gateway) Wrap(next http.Handler) http.Handler {
 // Run prunes expired keys until ctx ends. It then waits for the requests that have a key, and for
 // outcomes that are not yet written, since the database may close once it returns.
 func (g *Gateway) Run(ctx context.Context) {
-	defer g.drain()
-	ticker := time.NewTicker(pruneEvery)
-	defer ticker.Stop()
-	for failing := false; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		err := g.prune(ctx)
-		if err != nil && !failing && ctx.Err() == nil {
-			g.log.Warn("cannot prune expired idempotency keys", zap.Error(err))
-		}
-		failing = err != nil
-	}
-}
-
-func (g *Gateway) drain() {
+	loop.Repeat(ctx, g.log, "pruning idempotency keys", pruneEvery, g.prune)
 	awaitZero(&g.keyed, drainLimit)
 	g.ledger.close()
 	g.transport.CloseIdleConnections()

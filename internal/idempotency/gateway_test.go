@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/testbed"
 )
 
@@ -230,7 +231,7 @@ func TestOneKeyCannotFailItsNeighbours(t *testing.T) {
 		if key, bad := map[int]string{0: "locked", 15: "locked", 20: "refused"}[i]; bad {
 			clients.Go(func() { r.expect(request{key: key}, 503, "store-unavailable") })
 		}
-		hostile := request{key: strconv.Itoa(i), target: "/payments/\xff%00", header: http.Header{requestIDHeader: {"\xfe\xff"}}}
+		hostile := request{key: strconv.Itoa(i), target: "/payments/\xff%00", header: http.Header{event.RequestIDHeader: {"\xfe\xff"}}}
 		clients.Go(func() { r.expect(hostile, 201, "first") })
 	}
 	clients.Wait()

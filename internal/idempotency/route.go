@@ -77,7 +77,7 @@ func newRoute(api *config.API) (*route, *config.FieldError) {
 func parseTarget(text config.Secret) (*url.URL, error) {
 	target, err := url.Parse(string(text))
 	switch {
-	case err != nil || target.Host == "" || (target.Scheme != "http" && target.Scheme != "https"):
+	case err != nil:
 		return nil, errors.New("write a URL such as http://127.0.0.1:3000")
 	case target.User != nil:
 		return nil, errors.New("remove the user and password: each request carries its own client's credentials")

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/outbound"
 )
 
@@ -55,7 +56,7 @@ func forwardedHeader(x *exchange) http.Header {
 	}
 	// The empty User-Agent keeps net/http from adding its own.
 	for _, field := range [...][2]string{
-		{"X-Forwarded-Host", x.r.Host}, {"X-Forwarded-Proto", scheme}, {requestIDHeader, x.requestID}, {"User-Agent", ""},
+		{"X-Forwarded-Host", x.r.Host}, {"X-Forwarded-Proto", scheme}, {event.RequestIDHeader, x.requestID}, {"User-Agent", ""},
 	} {
 		if header[field[0]] == nil {
 			header[field[0]] = []string{field[1]}

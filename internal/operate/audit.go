@@ -33,7 +33,7 @@ func (o *Operator) Audit(ctx context.Context, paging Paging) (page Page[AuditEnt
 		before = w.past.seq
 	}
 	rows, err := o.DB.ReadAudit(ctx, before, int32(w.most)) //nolint:gosec // At most a page.
-	rows, page.Next = cut(rows, w, func(row store.OncewardAudit) position { return position{at: row.At, seq: row.ID} })
+	rows, page.Next = cut(rows, w, func(row store.OncewardAudit) string { return position{at: row.At, seq: row.ID}.cursor() })
 	page.Items = make([]AuditEntry, len(rows))
 	for i, row := range rows {
 		page.Items[i] = AuditEntry(row)

@@ -189,18 +189,14 @@ func (j *job) next(ctx context.Context, w walk) ([]position, error) {
 	if x.Until.IsZero() || j.AsOf.Before(x.Until) {
 		x.Until = j.AsOf
 	}
-	return read(ctx, j.Operator, func(s snapshot) (found []position, err error) {
+	return read(ctx, j.Operator, func(s snapshot) ([]position, error) {
 		switch j.action {
 		case ReplayEvents, EraseEvents:
 			return s.findEvents(ctx, x, w)
 		case DiscardEvents:
 			return s.findWaiting(ctx, x, w)
 		}
-		letters, err := s.FindDead(ctx, x.deadParams(w, j.reasons()...))
-		for _, letter := range letters {
-			found = append(found, deadPosition(letter))
-		}
-		return found, err
+		return s.findDeadPlaces(ctx, x.deadParams(w, j.reasons()...))
 	})
 }
 

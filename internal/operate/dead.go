@@ -76,7 +76,7 @@ func (o *Operator) Dead(ctx context.Context, f Filter, paging Paging) (page Page
 		if err != nil {
 			return page, err
 		}
-		rows, page.Next = cut(rows, w, deadPosition)
+		rows, page.Next = cut(rows, w, func(row store.OncewardDeadLetter) string { return deadPosition(row).cursor() })
 		page.Items, err = s.describeDead(ctx, rows)
 		return page, err
 	})

@@ -93,7 +93,7 @@ func (o *Operator) Events(ctx context.Context, f Filter, paging Paging) (page Ev
 		if err != nil {
 			return page, err
 		}
-		found, page.Next = cut(found, w, func(p position) position { return p })
+		found, page.Next = cut(found, w, position.cursor)
 		page.Remembered = x.remembered
 		page.Items, err = s.describeEvents(ctx, seqsOf(found))
 		return page, err

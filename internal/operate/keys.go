@@ -110,7 +110,7 @@ func (o *Operator) ListKeys(ctx context.Context, f KeyFilter, paging Paging) (pa
 	// Stored names and keys are printable, so escaping only keeps Postgres from refusing the search.
 	arg := store.ListRequestsParams{
 		Api: event.Printable(f.API, maxTextBytes), States: keyStates, Since: f.Since,
-		BeforeAt: cmp.Or(f.Until, time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)), Page: int32(w.most), //nolint:gosec // At most a page.
+		BeforeAt: cmp.Or(f.Until, endOfTime), Page: int32(w.most), //nolint:gosec // At most a page.
 	}
 	if state := string(f.State); state != "" {
 		if arg.States = []string{state}; !slices.Contains(keyStates, state) {
@@ -123,11 +123,9 @@ func (o *Operator) ListKeys(ctx context.Context, f KeyFilter, paging Paging) (pa
 		}
 	}
 	rows, err := o.readKeys(ctx, f.Key, arg)
-	if len(rows) == w.most {
-		rows = rows[:w.most-1]
-		last := rows[len(rows)-1]
-		page.Next = fmt.Sprintf("%d.%s", last.CreatedAt.UnixMicro(), last.Hash)
-	}
+	rows, page.Next = cut(rows, w, func(row store.OncewardLiveRequest) string {
+		return fmt.Sprintf("%d.%s", row.CreatedAt.UnixMicro(), row.Hash)
+	})
 	page.Items = make([]Key, len(rows))
 	for i, row := range rows {
 		page.Items[i] = keyOf(row)
@@ -151,7 +149,7 @@ func parseKeyCursor(cursor string) (time.Time, event.Key, error) {
 	micros, err := strconv.ParseUint(at, 10, 56)
 	hash, ok := parseKeyID(id)
 	if err != nil || !ok {
-		return time.Time{}, hash, invalidf("%q is not a cursor: pass on the \"next\" of the page before", cursor)
+		return time.Time{}, hash, badCursor(cursor)
 	}
 	return time.UnixMicro(int64(micros)), hash, nil
 }
@@ -166,7 +164,11 @@ func parseKeyID(id string) (hash event.Key, ok bool) {
 
 // HeldKeys counts the held keys of each API that has any.
 func (o *Operator) HeldKeys(ctx context.Context) (map[string]int64, error) {
-	rows, err := o.DB.CountHeldRequests(ctx)
+	return heldKeys(ctx, o.DB.Queries)
+}
+
+func heldKeys(ctx context.Context, q *store.Queries) (map[string]int64, error) {
+	rows, err := q.CountHeldRequests(ctx)
 	held := make(map[string]int64, len(rows))
 	for _, row := range rows {
 		held[row.Api] = row.Held

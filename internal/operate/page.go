@@ -62,17 +62,21 @@ func (p Paging) walk() (walk, error) {
 	var past position
 	_, err := fmt.Sscanf(p.Cursor, cursorLayout, &micros, &past.seq, &past.handler)
 	if past.at = time.UnixMicro(micros); err != nil || micros < 0 || past.cursor() != p.Cursor {
-		return w, invalidf("%q is not a cursor: pass on the \"next\" of the page before", p.Cursor)
+		return w, badCursor(p.Cursor)
 	}
 	w.past = &past
 	return w, nil
 }
 
+func badCursor(cursor string) error {
+	return invalidf("%q is not a cursor: pass on the \"next\" of the page before", cursor)
+}
+
 // cut drops the extra row that a page's walk asked for, and gives the next page's cursor.
-func cut[T any](rows []T, w walk, place func(T) position) (page []T, next string) {
+func cut[T any](rows []T, w walk, cursor func(T) string) (page []T, next string) {
 	if len(rows) < w.most {
 		return rows, ""
 	}
 	page = rows[:w.most-1]
-	return page, place(page[len(page)-1]).cursor()
+	return page, cursor(page[len(page)-1])
 }

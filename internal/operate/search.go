@@ -136,16 +136,20 @@ func deadPosition(row store.OncewardDeadLetter) position {
 	return position{at: row.At, seq: row.EventSeq, handler: row.HandlerID}
 }
 
+func (s snapshot) findDeadPlaces(ctx context.Context, p store.FindDeadParams) (found []position, err error) {
+	letters, err := s.FindDead(ctx, p)
+	for _, letter := range letters {
+		found = append(found, deadPosition(letter))
+	}
+	return found, err
+}
+
 // findEvents gives the next events' places. Where the filter asks for dead letters, it walks those.
 func (s snapshot) findEvents(ctx context.Context, x search, w walk) (found []position, err error) {
 	if x.asksForDead() {
 		p := x.deadParams(w)
 		p.ByEvent = true
-		letters, err := s.FindDead(ctx, p)
-		for _, letter := range letters {
-			found = append(found, deadPosition(letter))
-		}
-		return found, err
+		return s.findDeadPlaces(ctx, p)
 	}
 	p, err := s.eventParams(x, w)
 	if err != nil {

@@ -137,8 +137,7 @@ func (o *Operator) Status(ctx context.Context) (*Status, error) {
 func newCensus(s snapshot) *census {
 	c := &census{snapshot: s, bySource: map[int32]*SourceStatus{}, byHandler: map[int32]*HandlerStatus{}}
 	c.status = Status{
-		At: s.now, Sources: []SourceStatus{}, Handlers: []HandlerStatus{}, DeadCounts: []DeadCount{},
-		HeldKeys: map[string]int64{}, Replicas: []Replica{},
+		At: s.now, Sources: []SourceStatus{}, Handlers: []HandlerStatus{}, DeadCounts: []DeadCount{}, Replicas: []Replica{},
 	}
 	for _, row := range s.sources {
 		configured := s.configuredSource(row.ID)
@@ -234,11 +233,8 @@ func (c *census) addDead(ctx context.Context) error {
 	return err
 }
 
-func (c *census) addHeldKeys(ctx context.Context) error {
-	rows, err := c.CountHeldRequests(ctx)
-	for _, row := range rows {
-		c.status.HeldKeys[row.Api] = row.Held
-	}
+func (c *census) addHeldKeys(ctx context.Context) (err error) {
+	c.status.HeldKeys, err = heldKeys(ctx, c.Queries)
 	return err
 }
 

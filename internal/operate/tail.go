@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/onceward/onceward/internal/loop"
 )
 
 const (
@@ -61,13 +63,8 @@ func (f *Follower) Next(ctx context.Context) ([]Event, error) {
 		if events, err := f.poll(ctx); err != nil || len(events) > 0 {
 			return events, err
 		}
-		if f.head-head > tailRows/blockSize {
-			continue
-		}
-		select {
-		case <-ctx.Done():
+		if caughtUp := f.head-head <= tailRows/blockSize; caughtUp && !loop.Sleep(ctx, tailPoll) {
 			return nil, ctx.Err()
-		case <-time.After(tailPoll):
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/onceward/onceward/internal/catalog"
+	"github.com/onceward/onceward/internal/loop"
 	"github.com/onceward/onceward/internal/store"
 )
 
@@ -38,28 +39,10 @@ func Run(ctx context.Context, options Options) {
 	pruner := NewPruner(options)
 	var loops sync.WaitGroup
 	loops.Go(func() {
-		repeat(ctx, pruner.Log, "folding counts", func() (time.Duration, error) { return foldEvery, Fold(ctx, options.DB) })
+		loop.Repeat(ctx, pruner.Log, "folding counts", foldEvery, func(ctx context.Context) error { return Fold(ctx, options.DB) })
 	})
-	repeat(ctx, pruner.Log, "pruning", func() (time.Duration, error) {
-		err := pruner.Prune(ctx)
-		return pruner.pace(), err
-	})
+	loop.Repeat(ctx, pruner.Log, "pruning", pruner.pace(), pruner.Prune)
 	loops.Wait()
-}
-
-// repeat logs only the first failure in a row, since an outage would otherwise fill the log.
-func repeat(ctx context.Context, log *zap.Logger, what string, step func() (time.Duration, error)) {
-	for failing := false; ctx.Err() == nil; {
-		wait, err := step()
-		if err != nil && !failing && ctx.Err() == nil {
-			log.Warn(what+" failed, and will be tried again", zap.Error(err))
-		}
-		failing = err != nil
-		select {
-		case <-ctx.Done():
-		case <-time.After(wait):
-		}
-	}
 }
 
 // Fold moves the counts appended so far into their rollups. With none, it writes nothing.

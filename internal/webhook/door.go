@@ -125,10 +125,10 @@ func (d *Door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		request: provider.Request{Method: r.Method, Host: r.Host, Path: r.URL.Path, Query: r.URL.RawQuery, Header: r.Header, At: time.Now()},
 		route:   d.routes[strings.TrimSuffix(strings.TrimPrefix(r.URL.Path, Prefix), "/")],
 		drained: r.ContentLength == 0,
-		id:      [1]string{requestID(r.Header)},
+		id:      [1]string{event.RequestID(r.Header)},
 	}
 	defer d.budget.release(&x.share)
-	w.Header()[requestIDHeader] = x.id[:]
+	w.Header()[event.RequestIDHeader] = x.id[:]
 
 	reply, refused := d.receive(x, r)
 	switch {

@@ -1,12 +1,8 @@
 package webhook
 
 import (
-	"encoding/binary"
-	"encoding/hex"
 	"maps"
-	"math/rand/v2"
 	"net/http"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -17,11 +13,6 @@ import (
 
 // ResultHeader carries the door's own reply, without its items, when a provider needs another body.
 const ResultHeader = "Onceward-Result"
-
-const (
-	requestIDHeader = "X-Request-Id"
-	maxRequestID    = 128
-)
 
 // jsonType is shared by all replies. Its capacity makes an append copy it.
 var jsonType = []string{"application/json"}[:1:1]
@@ -81,17 +72,4 @@ func writeReply(w http.ResponseWriter, reply *provider.Reply) {
 	maps.Copy(w.Header(), reply.Header.Clone())
 	w.WriteHeader(reply.Status)
 	_, _ = w.Write(reply.Body) //nolint:gosec // A challenge is echoed as plain text or JSON, with nosniff.
-}
-
-// requestID takes the caller's ID if it is fit for a log, and makes one otherwise.
-func requestID(header http.Header) string {
-	if given := header[requestIDHeader]; len(given) > 0 && given[0] != "" && len(given[0]) <= maxRequestID &&
-		!strings.ContainsFunc(given[0], func(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '\\' }) {
-		return given[0]
-	}
-	var random [8]byte
-	var text [16]byte
-	binary.LittleEndian.PutUint64(random[:], rand.Uint64())
-	hex.Encode(text[:], random[:])
-	return string(text[:])
 }

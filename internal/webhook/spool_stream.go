@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/onceward/onceward/internal/broker"
+	"github.com/onceward/onceward/internal/loop"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 
 // watchStream creates the stream whenever it is missing, and calls found whenever it is there.
 func (s *spool) watchStream(ctx context.Context, found func()) {
-	for reported := ""; ; {
+	for reported := ""; ctx.Err() == nil; loop.Sleep(ctx, streamCheckInterval) {
 		info, err := s.findStream(ctx)
 		switch {
 		case ctx.Err() != nil:
@@ -49,11 +50,6 @@ func (s *spool) watchStream(ctx context.Context, found func()) {
 			} else {
 				s.log.Info("the spool is ready", zap.String("stream", s.stream))
 			}
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(streamCheckInterval):
 		}
 	}
 }
