@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/onceward/onceward/internal/app"
 	"github.com/onceward/onceward/internal/config"
@@ -10,7 +9,9 @@ import (
 
 var _ = register(groupRun, "check", "Check the configuration and its SQL, and change nothing.", &checkCmd{})
 
-type checkCmd struct{}
+type checkCmd struct {
+	verdict
+}
 
 func (*checkCmd) Help() string {
 	return "It fails wherever serve would refuse to start, so run it before a deploy. " +
@@ -18,7 +19,7 @@ func (*checkCmd) Help() string {
 		examples("onceward check", "onceward check --config next.yaml")
 }
 
-func (*checkCmd) Run(ctx context.Context, env *environment) error {
+func (c *checkCmd) Run(ctx context.Context, env *environment) error {
 	cfg, err := env.load(config.Everything)
 	if err != nil {
 		return err
@@ -26,7 +27,14 @@ func (*checkCmd) Run(ctx context.Context, env *environment) error {
 	if err := app.Check(ctx, env.appOptions(cfg, env.logger(config.Log{Level: "warn", Format: "console"}))); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(env.stdout, "%s is ready to serve. Sources: %d, handlers: %d, APIs: %d.\n",
-		cfg.File(), len(cfg.Sources), len(cfg.Handlers), len(cfg.APIs))
-	return err
+	env.flushLog()
+	found := checked{File: cfg.File(), Sources: len(cfg.Sources), Handlers: len(cfg.Handlers), APIs: len(cfg.APIs)}
+	return c.print(env, found, "%s is ready to serve. Sources: %d, handlers: %d, APIs: %d.", found.File, found.Sources, found.Handlers, found.APIs)
+}
+
+type checked struct {
+	File     string `json:"file"`
+	Sources  int    `json:"sources"`
+	Handlers int    `json:"handlers"`
+	APIs     int    `json:"apis"`
 }

@@ -90,6 +90,7 @@ func (d *devRun) load() (*config.Config, error) {
 }
 
 func (d *devRun) startStack(ctx context.Context) (err error) {
+	fmt.Fprintf(d.env.stderr, "Starting Postgres and NATS in %s/\n", devDir)
 	if d.postgres, err = devstack.StartPostgres(ctx, devstack.PostgresOptions{Dir: devPostgresDir}); err != nil {
 		return err
 	}
@@ -140,8 +141,8 @@ func (d *devRun) serveUntilStopped(ctx context.Context) error {
 		if err == nil {
 			err = server.Serve(unchanged, func(listen, admin net.Addr) { d.ready(cfg, listen, admin) })
 			cancel()
-			if errors.Is(err, syscall.EADDRINUSE) {
-				return fmt.Errorf("%w: stop what listens there, or choose other ports with --listen and --admin-listen", err)
+			if taken, ok := errors.AsType[*net.OpError](err); ok && errors.Is(err, syscall.EADDRINUSE) {
+				return fmt.Errorf("%s is in use: stop what listens there, or choose other ports with --listen and --admin-listen", taken.Addr)
 			} else if err != nil {
 				return err
 			}

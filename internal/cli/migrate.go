@@ -11,6 +11,7 @@ var _ = register(groupRun, "migrate", "Create or upgrade Onceward's tables, with
 
 type migrateCmd struct {
 	actorFlag
+	verdict
 
 	ForgetKeys []string `help:"Accept that what a source, or apis.NAME, has seen may pass as new after a change of its settings." placeholder:"NAME"`
 }
@@ -33,8 +34,7 @@ func (c *migrateCmd) Run(ctx context.Context, env *environment) error {
 		return err
 	}
 	for _, name := range c.ForgetKeys {
-		fmt.Fprintf(env.stdout, "What %s has seen may now pass as new.\n", name)
+		fmt.Fprintf(env.stderr, "What %s has seen may now pass as new.\n", name)
 	}
-	_, err = fmt.Fprintf(env.stdout, "The schema \"onceward\" is up to date. Migrations applied now: %d.\n", applied)
-	return err
+	return c.print(env, map[string]int{"applied": applied}, `The schema "onceward" is up to date. Migrations applied now: %d.`, applied)
 }

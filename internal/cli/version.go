@@ -11,11 +11,12 @@ var _ = register(groupOther, "version", "Print the version.", &versionCmd{})
 // stamped is set by `make dist`.
 var stamped string
 
-type versionCmd struct{}
+type versionCmd struct {
+	verdict
+}
 
-func (*versionCmd) Run(env *environment) error {
-	_, err := fmt.Fprintln(env.stdout, versionLine())
-	return err
+func (c *versionCmd) Run(env *environment) error {
+	return c.print(env, map[string]string{"version": version(), "go": runtime.Version()}, "%s", versionLine())
 }
 
 func versionLine() string {

@@ -157,6 +157,10 @@ func (d *decoder) scalar(n *node, v reflect.Value, at key) {
 		d.addf(at, "needs a single value: put it in quotes if it starts with [ or {, or holds a colon and a space")
 		return
 	}
+	if v.Type() == reflect.TypeFor[Secret]() && foreignReference.MatchString(n.text) {
+		d.addf(at, "looks like a variable, but would be taken as it stands: write ${NAME}")
+		return
+	}
 	text, err := expand(n.text)
 	if _, unset := errors.AsType[*unsetError](err); unset && d.need == DatabaseOnly && onlyForServing(v.Type(), at) {
 		d.absent[dotted(at)] = true

@@ -24,6 +24,10 @@ func TestMistakesNameTheirPlaceAndMend(t *testing.T) {
 		{"admin: {token: '${TEST_EMPTY}'}", "4: admin.token: the variable TEST_EMPTY is not set, or is empty"},
 		{"admin: {token: '${MY-TOKEN}'}", "4: admin.token: a malformed variable"},
 		{"admin: {token: ${TOKEN}}", "4: inside [ ] or { }, a variable needs quotes"},
+		{"admin: {token: $TOKEN}", "4: admin.token: looks like a variable"},
+		{"  t: {provider: hmac, secrets: ['$(KEY)']}", "4: sources.t.secrets.0: looks like a variable"},
+		{handler("http: {url: 'http://a', headers: {X: 'Bearer {{ .Token }}'}}"), "5: handlers.h.http.headers.X: looks like a variable"},
+		{handler("sql: x, types: 'a.b, c.d'"), "5: handlers.h.types: a list needs brackets"},
 		{"admin: {listen: ':8081'}", "4: admin.listen: :8081 can be reached from other machines, so it needs a token"},
 		{"admin: {listen: 8081, token: '${TEST_EMPTY:-}'}", "4: admin.listen: :8081 can be reached from other machines"},
 		{"admin: yes", "4: admin: needs keys and values below it: listen, token"},
@@ -81,8 +85,9 @@ func TestMistakesNameTheirPlaceAndMend(t *testing.T) {
 
 func TestFilesThatAreNoConfiguration(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                           "database: missing",
-		"database:\u00a0x\nnats: y":  "line 1 has a tab or a no-break space",
+		"":                          "database: missing",
+		"database:\u00a0x\nnats: y": "line 1 has a tab or a no-break space",
+		"database: jdbc:postgresql://db/app?ssl=true": "f.yaml:1: database: not a Postgres URL",
 		"just words":                 "needs keys and values",
 		"\xff\xfed\x00a\x00":         "save it as UTF-8",
 		strings.Repeat("#", 1<<20+1): "larger than 1MiB",

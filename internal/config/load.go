@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"reflect"
+	"strings"
 )
 
 // Need says how much of a configuration the caller will use.
@@ -44,6 +45,10 @@ func Parse(name string, text []byte, need Need) (*Config, error) {
 func (g Given) Load(path string, need Need) (*Config, error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
+		short := strings.TrimSuffix(path, ".yaml") + ".yml"
+		if _, err := os.Stat(short); err == nil {
+			return nil, fmt.Errorf("%s: %w, but %s does: rename it, or name it with --config", path, fs.ErrNotExist, short)
+		}
 		return nil, fmt.Errorf("%s: %w: write one with `onceward init PROVIDER`, name another with --config, "+
 			"or try `onceward dev`", path, fs.ErrNotExist)
 	}

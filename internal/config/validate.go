@@ -41,6 +41,7 @@ type validator struct {
 func (v *validator) config() {
 	c := v.cfg
 	v.required(key{"database"}, string(c.Database), "database: ${DATABASE_URL}")
+	v.databaseScheme()
 	v.listeners()
 	v.oneOf(key{"log", "level"}, c.Log.Level, "debug", "info", "warn", "error")
 	v.oneOf(key{"log", "format"}, c.Log.Format, "json", "console")
@@ -101,6 +102,14 @@ func (v *validator) retention(at key, r Retention) {
 	}
 	if v.cfg.Has(at.sub("payloads")...) {
 		within(v, at.sub("payloads"), r.Payloads, 0, maxRetention)
+	}
+}
+
+// databaseScheme refuses another kind of URL, which pgx would read as settings for the default local server.
+func (v *validator) databaseScheme() {
+	scheme, _, isURL := strings.Cut(string(v.cfg.Database), "://")
+	if isURL && !strings.Contains(scheme, "=") && scheme != "postgres" && scheme != "postgresql" {
+		v.addf(key{"database"}, "not a Postgres URL: it must start with postgres://, with no quote, space, jdbc: or +driver")
 	}
 }
 

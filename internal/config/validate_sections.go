@@ -69,6 +69,9 @@ func (v *validator) handler(at key, h *Handler) {
 	if h.Types != nil && (len(h.Types) == 0 || slices.Contains(h.Types, "")) {
 		v.addf(at.sub("types"), "is empty, or has an empty item: name types, or leave the key out to take all")
 	}
+	if slices.ContainsFunc(h.Types, func(glob string) bool { return strings.Contains(glob, ",") }) {
+		v.addf(at.sub("types"), "a list needs brackets, as in [a.b, c.d]; to match a comma in a type, write ?")
+	}
 	v.effect(at, h)
 	v.after(at.sub("after"), h)
 	within(v, at.sub("timeout"), h.Timeout, minDuration, maxTimeout)

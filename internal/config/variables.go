@@ -12,6 +12,9 @@ import (
 // after it, which leaves SQL such as $${"a":1}$$ alone.
 var reference = regexp.MustCompile(`\$\$\{[A-Za-z_]?|\$\{(?:([A-Za-z_]\w*)(:-[^{}]*)?\})?`)
 
+// foreignReference matches a secret that is a variable in another tool's syntax. Anybody could guess that text.
+var foreignReference = regexp.MustCompile(`^(\w+ )?(\$[A-Za-z_]\w*|\$\(\w+\)|%\w+%|\$?\{\{[\w. ]+\}\}|\{\w+\})$`)
+
 // unsetError is a variable that is unset or empty.
 type unsetError struct{ name string }
 

@@ -68,6 +68,10 @@ func TestDevRunsTheFolderFileAndFollowsEdits(t *testing.T) {
 	write("onceward.yaml", own+"typo: 1")
 	wantWords(t, cli.Run(t, devOnFreePorts...).Stderr, "onceward.yaml:16: typo")
 
+	write("onceward.yaml", "sources: {}")
+	address := testbed.FreeAddress(t)
+	wantWords(t, cli.Run(t, "dev", "--listen", address, "--admin-listen", address).Stderr, address+" is in use")
+
 	write("onceward.yaml", own)
 	write("schema.sql", "\ufeffcreate table if not exists audit (event_id text);\r\n")
 	dev := cli.Start(t, append(devOnFreePorts, "--sql", "schema.sql")...)

@@ -90,6 +90,8 @@ func exampleValue(variable, text string) string {
 	switch {
 	case strings.Contains(text, "listen: ${"+variable+"}"):
 		return "127.0.0.1:1"
+	case strings.Contains(variable, "DATABASE"):
+		return "postgres://example.com/app"
 	case strings.Contains(variable, "URL"), strings.Contains(variable, "UPSTREAM"):
 		return "https://example.com/path"
 	}

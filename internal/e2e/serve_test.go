@@ -100,7 +100,8 @@ func TestAChangedIDStopsTheStartUntilAccepted(t *testing.T) {
 	for _, command := range []string{"check", "migrate"} {
 		wantWords(t, server.Run(command).Stderr, "onceward.yaml:4:", "onceward migrate --forget-keys shop")
 	}
-	server.Output("migrate", "--forget-keys", "shop")
+	wantWords(t, server.Output("migrate", "--forget-keys", "shop", "--json"), `{"applied":0}`)
+	wantWords(t, server.Output("check", "--json"), `"sources":1,"handlers":1`)
 	server.Start()
 }
 
