@@ -122,7 +122,7 @@ func post(ctx context.Context, client *http.Client, args jobArgs) error {
 	if err != nil {
 		return err
 	}
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {
 		return fmt.Errorf("the target answered %s", response.Status)
 	}

@@ -26,7 +26,7 @@ func StartProcess(cmd *exec.Cmd, log string) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer output.Close()
+	defer func() { _ = output.Close() }()
 	cmd.Stdout, cmd.Stderr = output, output
 	process, err := devstack.StartProcess(cmd, syscall.SIGKILL)
 	return &Process{process, log}, err
@@ -42,7 +42,7 @@ func (p *Process) LogTail() string {
 	if err != nil {
 		return err.Error()
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	_, _ = file.Seek(-length, io.SeekEnd) // A shorter file is read whole.
 	tail, _ := io.ReadAll(file)
 	return string(tail)
@@ -58,7 +58,7 @@ func Get(ctx context.Context, url string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(response.Body)
 	if err == nil && response.StatusCode != http.StatusOK {
 		err = fmt.Errorf("GET %s: %s: %.300q", url, response.Status, body)

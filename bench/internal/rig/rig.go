@@ -146,7 +146,7 @@ func (r *Rig) flushTime() (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	times := make([]time.Duration, 101)
 	for i := range times {
 		began := time.Now()

@@ -31,7 +31,7 @@ func Sink(ctx context.Context, received func(body []byte)) (string, error) {
 }
 
 func answerAll(conn net.Conn, received func(body []byte)) {
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	requests := newReader(conn)
 	for {
 		_, body, err := requests.next()
