@@ -90,6 +90,9 @@ func (c bulkCommand) run(ctx context.Context, env *environment, flags *bulkFlags
 	if flags.DryRun {
 		result.Groups = preview.Groups
 	}
+	if named := slices.Concat(filter.IDs, filter.Refs); len(named) > 0 && preview.Count+preview.Left == 0 {
+		newScreen(env.stderr).say(styleYellow, "No %s matches %s. See what became of an event with: onceward events show ID", c.noun, strings.Join(named, ", "))
+	}
 	if flags.DryRun || preview.Count == 0 {
 		return c.report(env, flags, result, nil)
 	}
@@ -200,4 +203,9 @@ func (c bulkCommand) describe(out *screen, result bulkResult) {
 	if result.Left > 0 {
 		out.say(styleYellow, "%s %s: %s.", left, humanize.Comma(result.Left), result.Why)
 	}
+}
+
+// unaskedFlag lets a script pass --yes to a command that changes something and never asks.
+type unaskedFlag struct {
+	Yes bool `hidden:"" short:"y"`
 }

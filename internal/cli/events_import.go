@@ -11,6 +11,7 @@ import (
 
 type eventsImportCmd struct {
 	actorFlag
+	unaskedFlag
 
 	Source string `arg:"" help:"The source that the IDs belong to."`
 	File   string `arg:"" default:"-" help:"The list, one ID a line. Default: standard input."`

@@ -9,6 +9,7 @@ import (
 type keysResolveCmd struct {
 	keyFlags
 	actorFlag
+	unaskedFlag
 
 	Status   int      `help:"The answer's status." placeholder:"CODE" required:""`
 	Body     string   `help:"The answer's body." placeholder:"TEXT" xor:"body"`
@@ -54,6 +55,7 @@ func (c *keysResolveCmd) answer(env *environment) (answer operate.KeyAnswer, err
 type keysReleaseCmd struct {
 	keyFlags
 	actorFlag
+	unaskedFlag
 
 	Force bool `help:"Free a key that is already answered, although a retry will then run again."`
 	JSON  bool `help:"Print the record that was removed as JSON."`

@@ -13,6 +13,7 @@ var (
 
 type switchFlags struct {
 	actorFlag
+	unaskedFlag
 
 	Handler string `arg:"" help:"The handler's name."`
 	JSON    bool   `help:"Print the result as JSON."`

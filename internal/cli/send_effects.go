@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/onceward/onceward/internal/event"
@@ -31,7 +32,7 @@ func (c *sendCmd) followUp(ctx context.Context, env *environment, items []provid
 		out.say(styleFaint, "See it with: onceward dead list%s", where)
 	case len(items) == 1 && unidentified < 0:
 		if env.inDev() {
-			if err := c.showEffects(ctx, env, items[0].ID); err != nil {
+			if err := c.showEffects(ctx, env, items[0]); err != nil {
 				return err
 			}
 		}
@@ -43,39 +44,62 @@ func (c *sendCmd) followUp(ctx context.Context, env *environment, items []provid
 }
 
 // showEffects reports from the database, once no handler is about to run.
-func (c *sendCmd) showEffects(ctx context.Context, env *environment, id string) error {
+func (c *sendCmd) showEffects(ctx context.Context, env *environment, item provider.Item) error {
 	o, err := env.operator(ctx)
 	if err != nil {
 		return err
 	}
 	underWay := func(e operate.Event) bool { return e.State == operate.StateWaiting || e.State == operate.StateRunning }
 	for deadline := time.Now().Add(effectWait); ; time.Sleep(effectPoll) {
-		page, err := o.Events(ctx, operate.Filter{Source: c.Source, IDs: []string{id}}, operate.Paging{})
+		page, err := o.Events(ctx, operate.Filter{Source: c.Source, IDs: []string{item.ID}}, operate.Paging{})
 		if err != nil {
 			return err
 		}
 		if len(page.Items) > 0 && !slices.ContainsFunc(page.Items, underWay) || time.Now().After(deadline) {
-			printEffects(newScreen(env.stdout), page.Items)
-			return nil
+			sent, err := findSent(ctx, o, page.Items, item)
+			if sent != nil {
+				printEffects(newScreen(env.stdout), sent)
+			}
+			return err
 		}
 	}
 }
 
-func printEffects(out *screen, events []operate.Event) {
-	out.say("", "")
+// findSent tells an item's own event from the conflicts that share its ID.
+func findSent(ctx context.Context, o *operate.Operator, events []operate.Event, item provider.Item) (sent *operate.EventDetail, err error) {
 	for _, e := range events {
-		switch {
-		case e.State == operate.StateHeld:
-			out.say("", "Held as %s, so no handler ran.", e.HeldAs)
-		case len(e.Handlers) == 0:
-			out.say("", "No handler takes this event of type %q.", e.Type)
+		detail, err := o.Event(ctx, e.Seq)
+		if err != nil {
+			return nil, err
 		}
-		for _, work := range e.Handlers {
-			if work.State == operate.StateDone {
-				out.say(styleGreen, "1 effect: handler %s is done.", work.Handler)
-			} else {
-				out.say("", "Handler %s is %s. %s", work.Handler, work.State, describeWork(work))
-			}
+		stored := event.NewView(event.Message{Header: detail.Headers, Body: detail.Raw})
+		if e.HeldAs != event.Conflict {
+			sent = detail
+		} else if stored.Fingerprint(item.Ignore) == item.View.Fingerprint(item.Ignore) {
+			return detail, nil
 		}
+	}
+	return sent, nil
+}
+
+func printEffects(out *screen, e *operate.EventDetail) {
+	out.say("", "")
+	switch {
+	case e.State == operate.StateHeld:
+		out.say("", "Held as %s, so no handler ran.", e.HeldAs)
+	case len(e.Handlers) == 0:
+		out.say("", "No handler takes this event of type %q.", e.Type)
+	}
+	lastError := map[string]string{}
+	for _, step := range e.Timeline {
+		lastError[step.Handler] = step.Detail
+	}
+	for _, work := range e.Handlers {
+		if work.State == operate.StateDone {
+			out.say(styleGreen, "1 effect: handler %s is done.", work.Handler)
+			continue
+		}
+		out.say("", "%s.", strings.TrimSuffix(fmt.Sprintf("Handler %s is %s: %s", work.Handler, work.State, describeWork(work)), ": "))
+		out.block(lastError[work.Handler])
 	}
 }

@@ -32,6 +32,8 @@ const (
 	KeyRunning  KeyState = "running"
 	KeyHeld     KeyState = "held"
 	KeyAnswered KeyState = "answered"
+	// KeyReleased is only in the result of a release: the record is gone.
+	KeyReleased KeyState = "released"
 )
 
 var keyStates = []string{string(KeyRunning), string(KeyHeld), string(KeyAnswered)}

@@ -59,7 +59,7 @@ func (o *Operator) ResolveKey(ctx context.Context, id string, answer KeyAnswer, 
 }
 
 // ReleaseKey frees a held key, so that the next copy of its request runs, and returns the record
-// as it was. An answered key is freed only with force.
+// that it removed. An answered key is freed only with force.
 func (o *Operator) ReleaseKey(ctx context.Context, id string, force bool, actor string) (Key, error) {
 	r := newRecord(actor, "release-key", "")
 	return o.changeKey(ctx, id, r, func(ctx context.Context, q *store.Queries, hash event.Key, key Key) (Key, error) {
@@ -67,6 +67,7 @@ func (o *Operator) ReleaseKey(ctx context.Context, id string, force bool, actor 
 			return key, invalidf("the key %q was answered with status %d, and a retry would run it a second time: "+
 				"pass --force if that is what you want", key.Key, key.Status)
 		}
+		key.State = KeyReleased
 		return key, q.ReleaseRequest(ctx, hash)
 	})
 }

@@ -6,10 +6,13 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/event"
@@ -28,6 +31,9 @@ const (
 	formType      = "application/x-www-form-urlencoded"
 )
 
+// prefixedID matches an ID in a sender's style, such as evt_$id. One that the user chose gets no prefix.
+var prefixedID = regexp.MustCompile(`[\w.-]+\$id`)
+
 // Sample makes an unsigned request, such as the source's sender might send. With a nil body it
 // holds a new event of our own invention; otherwise it holds body, under the headers that the
 // sender would add. An empty id stands for a fresh one.
@@ -41,21 +47,28 @@ func Sample(source *config.Source, id string, body []byte) (*Request, error) {
 	if _, err := strconv.ParseUint(id, 10, 63); err == nil {
 		number = id
 	}
+	chosen := id != ""
 	id = cmp.Or(id, freshID())
-	fill := strings.NewReplacer("$id", id, "$number", number, "$unix", strconv.FormatInt(now.Unix(), 10),
-		"$millis", unixMillis(now), "$time", now.Format(time.RFC3339))
+	fill := func(text, id string) string {
+		if chosen {
+			text = prefixedID.ReplaceAllLiteralString(text, "$id")
+		}
+		return strings.NewReplacer("$id", id, "$number", number, "$unix", strconv.FormatInt(now.Unix(), 10),
+			"$millis", unixMillis(now), "$time", now.Format(time.RFC3339)).Replace(text)
+	}
 	r := &Request{Method: http.MethodPost, Header: http.Header{"Content-Type": {jsonText}}, Body: body}
 	if public, err := url.Parse(source.PublicURL); err == nil {
 		r.Query = public.RawQuery
 	}
 	for name, value := range p.sample.header {
-		r.Header.Set(name, fill.Replace(value))
+		r.Header.Set(name, fill(value, id))
 	}
 	if p == &unnamed && len(source.ID) == 0 {
 		r.Header.Set("Nats-Msg-Id", id)
 	}
 	if body == nil {
-		r.Body = []byte(fill.Replace(cmp.Or(p.sample.body, genericSample)))
+		quoted := gjson.AppendJSONString(nil, id)
+		r.Body = []byte(fill(cmp.Or(p.sample.body, genericSample), string(quoted[1:len(quoted)-1])))
 	}
 	if err := r.fillSettings(source, id, body == nil); err != nil {
 		return nil, fmt.Errorf("no sample event fits this source, so give a file: %w", err)

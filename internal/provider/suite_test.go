@@ -159,6 +159,17 @@ func TestOrdinaryVariantsOfABody(t *testing.T) {
 	})
 }
 
+func TestASampleTakesAChosenIDAsItIs(t *testing.T) {
+	eachPreset(t, func(t *testing.T, tr trial) {
+		const chosen = "424242"
+		rule := must(NewIdentifier(tr.source)).Rule()
+		id := only(t, identify(tr.source, must(Sample(tr.source, chosen, nil)))).ID
+		if composite := strings.Contains(rule, ",") || strings.HasSuffix(rule, "body") || strings.Contains(id, "sha256-"); !composite && id != chosen {
+			t.Errorf("under the rule %q the ID is %q", rule, id)
+		}
+	})
+}
+
 func TestSamplesVerifyAndDiffer(t *testing.T) {
 	eachPreset(t, func(t *testing.T, tr trial) {
 		signer, seen := must(NewSigner(tr.source, tr.old.privatePEM())), map[string]bool{}
