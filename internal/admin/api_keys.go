@@ -8,8 +8,6 @@ import (
 	"github.com/onceward/onceward/internal/operate"
 )
 
-var keyStates = []operate.KeyState{operate.KeyHeld, operate.KeyRunning, operate.KeyAnswered}
-
 // keyRecord is embedded under this name, since a field called Key would hide the record's own.
 type keyRecord = operate.Key
 

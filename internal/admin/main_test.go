@@ -12,7 +12,6 @@ import (
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/operate"
-	"github.com/onceward/onceward/internal/store"
 	"github.com/onceward/onceward/internal/testbed"
 )
 
@@ -31,11 +30,7 @@ type mounted struct {
 
 func mount(t *testing.T, token string) *mounted {
 	t.Helper()
-	db, err := store.Open(t.Context(), testbed.Database(t), 0)
-	testbed.Must(t, err)
-	t.Cleanup(db.Close)
-	_, err = db.Migrate(t.Context())
-	testbed.Must(t, err)
+	db := testbed.Store(t, testbed.Database(t))
 	cfg, err := config.Parse("onceward.yaml", []byte(`
 database: postgres://unused
 sources: {shop: {provider: unsigned, id: body.id, type: body.type}}

@@ -97,7 +97,7 @@ func (m *schemaMaker) media(t reflect.Type) object {
 	schema, err := jsonschema.ForType(t, &jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
 		reflect.TypeFor[time.Time]():        {Type: "string", Format: "date-time"},
 		reflect.TypeFor[[]byte]():           {Type: "string", ContentEncoding: "base64"},
-		reflect.TypeFor[operate.KeyState](): oneOf(keyStates),
+		reflect.TypeFor[operate.KeyState](): oneOf(append([]operate.KeyState{operate.KeyReleased}, operate.KeyStates...)),
 		reflect.TypeFor[event.Reason]():     oneOf(operate.Reasons),
 		reflect.TypeFor[operate.State]():    oneOf(operate.States),
 	}})

@@ -16,7 +16,7 @@ func (s *server) keysPage(r *http.Request) (view, error) {
 
 		APIs, States menu
 		Keys         []operate.Key
-	}{l, menuOf(l, "api", "API", slices.Sorted(maps.Keys(s.Config.APIs))), menuOf(l, "state", "State", keyStates), keys.Items}}, err
+	}{l, menuOf(l, "api", "API", slices.Sorted(maps.Keys(s.Config.APIs))), menuOf(l, "state", "State", operate.KeyStates), keys.Items}}, err
 }
 
 func (s *server) keyPage(r *http.Request) (view, error) {

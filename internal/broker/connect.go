@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -20,6 +23,7 @@ var ErrDisconnected = errors.New("NATS is not connected")
 
 // Connect fails only for bad settings: a broker that is away is tried for ever.
 func Connect(settings config.NATS, log *zap.Logger) (jetstream.JetStream, error) {
+	var explained atomic.Bool
 	options := []nats.Option{
 		nats.Name("onceward"), nats.MaxReconnects(-1), nats.RetryOnFailedConnect(true), nats.IgnoreAuthErrorAbort(),
 		nats.ReconnectWait(500 * time.Millisecond), nats.PingInterval(5 * time.Second), nats.FlusherTimeout(5 * time.Second),
@@ -30,7 +34,15 @@ func Connect(settings config.NATS, log *zap.Logger) (jetstream.JetStream, error)
 				log.Warn("NATS disconnected", zap.Error(err))
 			}
 		}),
-		nats.ReconnectHandler(func(*nats.Conn) { log.Info("NATS connected") }),
+		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) {
+			if !explained.Swap(true) {
+				log.Warn("cannot reach NATS; trying again", zap.Error(err))
+			}
+		}),
+		nats.ReconnectHandler(func(*nats.Conn) {
+			explained.Store(false)
+			log.Info("NATS connected")
+		}),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn("NATS error", zap.Error(err)) }),
 	}
 	if settings.Credentials != "" {
@@ -69,5 +81,6 @@ func Connected(js jetstream.JetStream) error {
 	if cause := js.Conn().LastError(); cause != nil {
 		return fmt.Errorf("%w: %w", ErrDisconnected, cause)
 	}
-	return ErrDisconnected
+	// Servers leaves out the URLs' credentials.
+	return fmt.Errorf("%w: no answer from %s", ErrDisconnected, strings.Join(slices.Sorted(slices.Values(js.Conn().Servers())), ", "))
 }

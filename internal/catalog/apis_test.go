@@ -6,7 +6,6 @@ import (
 
 	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/config"
-	"github.com/onceward/onceward/internal/store"
 	"github.com/onceward/onceward/internal/testbed"
 )
 
@@ -22,11 +21,7 @@ func apis(each ...string) string {
 
 func TestAChangeOfKeySpaceNeedsTheOperatorsWord(t *testing.T) {
 	t.Parallel()
-	db, err := store.Open(t.Context(), testbed.Database(t), 0)
-	testbed.Must(t, err)
-	defer db.Close()
-	_, err = db.Migrate(t.Context())
-	testbed.Must(t, err)
+	db := testbed.Store(t, testbed.Database(t))
 	register := func(yaml string, forget ...string) error {
 		cfg, err := config.Parse("onceward.yaml", []byte(yaml), config.DatabaseOnly)
 		testbed.Must(t, err)

@@ -25,11 +25,12 @@ type keysCmd struct {
 type keysListCmd struct {
 	listFlags
 
-	API   string `group:"Filters:" help:"Only this API." name:"api" placeholder:"NAME"`
-	Key   string `group:"Filters:" help:"Only this key." placeholder:"KEY"`
-	State string `group:"Filters:" help:"running, held or answered." placeholder:"STATE"`
-	Since string `group:"Filters:" help:"From this time on: 2h or 7d ago, 2026-03-01, or 2026-03-01T09:30:00Z." placeholder:"TIME"`
-	Until string `group:"Filters:" help:"Before this time." placeholder:"TIME"`
+	API   string `group:"Filters:" help:"Only this API." name:"api" placeholder:"NAME" xor:"api"`
+	Key   string `group:"Filters:" help:"Only this key." placeholder:"KEY" xor:"key"`
+	ID    string `group:"Filters:" help:"Only the record with this ID." placeholder:"ID" xor:"api,key,state,since,until"`
+	State string `group:"Filters:" help:"running, held or answered." placeholder:"STATE" xor:"state"`
+	Since string `group:"Filters:" help:"From this time on: 2h or 7d ago, 2026-03-01, or 2026-03-01T09:30:00Z." placeholder:"TIME" xor:"since"`
+	Until string `group:"Filters:" help:"Before this time." placeholder:"TIME" xor:"until"`
 }
 
 func (*keysListCmd) Help() string {
@@ -48,7 +49,13 @@ func (c *keysListCmd) Run(ctx context.Context, env *environment) error {
 		return err
 	}
 	return listing[operate.Key]{
-		fetch:  func(p operate.Paging) (operate.Page[operate.Key], error) { return o.ListKeys(ctx, filter, p) },
+		fetch: func(p operate.Paging) (operate.Page[operate.Key], error) {
+			if c.ID == "" {
+				return o.ListKeys(ctx, filter, p)
+			}
+			record, err := o.ShowKey(ctx, c.ID)
+			return operate.Page[operate.Key]{Items: []operate.Key{record.Key}}, err
+		},
 		header: []string{"BEGAN", "API", "KEY", "STATE", "CALLER", "REQUEST", "OUTCOME"},
 		row: func(k operate.Key) []string {
 			return []string{timestamp(k.CreatedAt), k.API, k.Key, string(k.State), cmp.Or(k.User, k.Caller), k.Method + " " + k.Path, outcomeOf(k)}

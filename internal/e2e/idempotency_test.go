@@ -306,7 +306,8 @@ func TestKeysCommands(t *testing.T) {
 	if got := s.Output("keys", "show", "--id", bobs, "--body"); got != `{"id":"pay_2"}` {
 		t.Errorf("the body is %q", got)
 	}
-	s.Output("keys", "release", "--id", bobs, "--force")
+	wantWords(t, s.Output("keys", "list", "--id", bobs, "--json"), bobs)
+	wantWords(t, s.Output("keys", "release", "--id", bobs, "--force", "--yes", "--json"), `"state":"released"`)
 	for _, command := range [][]string{{"keys", "list"}, {"keys", "show", "order-1"}} {
 		if got := s.Output(command...); !strings.Contains(got, "answered") || strings.Contains(got, "alice-token") {
 			t.Errorf("%v printed %s", command, got)

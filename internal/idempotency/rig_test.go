@@ -20,7 +20,6 @@ import (
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/problem"
-	"github.com/onceward/onceward/internal/store"
 	"github.com/onceward/onceward/internal/testbed"
 )
 
@@ -40,15 +39,12 @@ type rig struct {
 func newRig(t *testing.T, apis map[string]*config.API) *rig {
 	t.Helper()
 	database := testbed.Database(t)
-	db, err := store.Open(t.Context(), database, 0)
-	testbed.Must(t, err)
-	t.Cleanup(db.Close)
-	_, err = db.Migrate(t.Context())
-	testbed.Must(t, err)
+	db := testbed.Store(t, database)
 	core, logs := observer.New(zap.InfoLevel)
 	r := &rig{t: t, pool: testbed.Pool(t, database), logs: logs}
-	r.gateway, err = NewGateway(Options{DB: db, APIs: apis, Log: zap.New(core)})
+	gateway, err := NewGateway(Options{DB: db, APIs: apis, Log: zap.New(core)})
 	testbed.Must(t, err)
+	r.gateway = gateway
 	t.Cleanup(func() { r.gateway.ledger.closed.Store(true) })
 	return r
 }

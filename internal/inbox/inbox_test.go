@@ -35,11 +35,7 @@ func open(t *testing.T, database, settings string) door {
 	testbed.Must(t, err)
 	compiled, err := catalog.Compile(cfg)
 	testbed.Must(t, err)
-	db, err := store.Open(t.Context(), database, 0)
-	testbed.Must(t, err)
-	t.Cleanup(db.Close)
-	_, err = db.Migrate(t.Context())
-	testbed.Must(t, err)
+	db := testbed.Store(t, database)
 	testbed.Must(t, compiled.Register(t.Context(), db, catalog.Forget{}))
 	return door{inbox.New(inbox.Options{DB: db}), t, compiled.Sources["shop"]}
 }

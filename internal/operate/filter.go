@@ -133,7 +133,7 @@ func (f Filter) String() string {
 
 func (f Filter) check() error {
 	if f.Reason != "" && !slices.Contains(Reasons, f.Reason) {
-		return invalidf("there is no reason %q: %s", f.Reason, config.Suggest(string(f.Reason), reasonNames(Reasons...)))
+		return invalidf("there is no reason %q: %s", f.Reason, config.Suggest(string(f.Reason), texts(Reasons...)))
 	}
 	if !f.Since.IsZero() && !f.Until.IsZero() && !f.Since.Before(f.Until) {
 		return invalidf("since must be earlier than until: a duration counts back from now, so write since 2h with until 1h")
@@ -153,12 +153,12 @@ func (f Filter) check() error {
 	return err
 }
 
-func reasonNames(reasons ...event.Reason) []string {
-	names := make([]string, len(reasons))
-	for i, reason := range reasons {
-		names[i] = string(reason)
+func texts[T ~string](values ...T) []string {
+	all := make([]string, len(values))
+	for i, value := range values {
+		all[i] = string(value)
 	}
-	return names
+	return all
 }
 
 // asksForDead reports whether the filter has a condition that only a dead letter can meet.

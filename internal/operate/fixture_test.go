@@ -37,11 +37,7 @@ type fixture struct {
 func newFixture(t *testing.T, yaml string) *fixture {
 	t.Helper()
 	t.Parallel()
-	db, err := store.Open(t.Context(), testbed.Database(t), 0)
-	testbed.Must(t, err)
-	t.Cleanup(db.Close)
-	_, err = db.Migrate(t.Context())
-	testbed.Must(t, err)
+	db := testbed.Store(t, testbed.Database(t))
 	f := &fixture{t: t, Operator: operate.New(operate.Options{DB: db})}
 	f.configure(yaml)
 	return f

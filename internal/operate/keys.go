@@ -36,7 +36,8 @@ const (
 	KeyReleased KeyState = "released"
 )
 
-var keyStates = []string{string(KeyRunning), string(KeyHeld), string(KeyAnswered)}
+// KeyStates lists the states of a record, the most pressing first.
+var KeyStates = []KeyState{KeyHeld, KeyRunning, KeyAnswered}
 
 // maxShownBody is the most that a stored response is decompressed to.
 const maxShownBody = 64 << 20
@@ -111,12 +112,12 @@ func (o *Operator) ListKeys(ctx context.Context, f KeyFilter, paging Paging) (pa
 	}
 	// Stored names and keys are printable, so escaping only keeps Postgres from refusing the search.
 	arg := store.ListRequestsParams{
-		Api: event.Printable(f.API, maxTextBytes), States: keyStates, Since: f.Since,
+		Api: event.Printable(f.API, maxTextBytes), States: texts(KeyStates...), Since: f.Since,
 		BeforeAt: cmp.Or(f.Until, endOfTime), Page: int32(w.most), //nolint:gosec // At most a page.
 	}
 	if state := string(f.State); state != "" {
-		if arg.States = []string{state}; !slices.Contains(keyStates, state) {
-			return page, invalidf("there is no state %q: %s", state, config.Suggest(state, keyStates))
+		if arg.States = []string{state}; !slices.Contains(KeyStates, f.State) {
+			return page, invalidf("there is no state %q: %s", state, config.Suggest(state, texts(KeyStates...)))
 		}
 	}
 	if paging.Cursor != "" {

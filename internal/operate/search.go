@@ -110,7 +110,7 @@ func (x search) deadParams(w walk, reasons ...event.Reason) store.FindDeadParams
 		reasons = []event.Reason{x.Reason}
 	}
 	if len(reasons) > 0 {
-		p.Reasons = reasonNames(reasons...)
+		p.Reasons = texts(reasons...)
 	}
 	if types := compileGlob(x.Type); types.exact {
 		p.ExactType = types.prefix

@@ -32,6 +32,7 @@ func TestBadSettingsNameTheirMend(t *testing.T) {
 		"provider: stripe":                                                        "needs secrets",
 		`provider: stripe, secrets: "\n"`:                                         "it is empty",
 		"provider: stripe, secrets: hush, signature: {header: X}":                 "use provider: hmac",
+		"provider: stripe, secrets: sk_test_hush":                                 "it is an API key",
 		"provider: stripe, secrets: hush, topics: x":                              "no use for this setting",
 		"provider: github, secrets: hush, tolerance: 5m":                          "has no timestamp",
 		"provider: github, secrets: hush, split: body.commits":                    "id must read a field of the item",
@@ -87,7 +88,7 @@ func TestGenericHMACCanExpressAPreset(t *testing.T) {
 
 func TestHintsNameTheLikelyCause(t *testing.T) {
 	for settings, want := range map[string]string{
-		"provider: stripe, secrets: sk_live_hush":                                 "secret 1 has the wrong format: it should begin with whsec_",
+		"provider: stripe, secrets: live_hush":                                    "secret 1 has the wrong format: it should begin with whsec_",
 		`provider: github, secrets: "'hush'"`:                                     "a space or a quote",
 		`provider: square, secrets: hush, public_url: "http://a.example/?k=hush"`: "it is http://a.example/, and this request came for b.example/in",
 	} {
