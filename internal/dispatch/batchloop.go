@@ -21,6 +21,10 @@ const (
 	turnTime = 10 * time.Second
 )
 
+// gathering is the least time between small batches. The first event after a lull starts at
+// once; those that follow closely share a commit, and leave the disk to admission.
+var gathering = time.Duration(store.Tune("GATHER", 10)) * time.Millisecond
+
 // batchLoop runs a sql handler. Each batch is one transaction that takes its deliveries off
 // the queue and runs their statements.
 type batchLoop struct {
@@ -77,7 +81,10 @@ func (l *batchLoop) nextStart() (time.Duration, bool) {
 	}
 	var spacing time.Duration
 	switch {
-	case l.running == 0 || len(l.parts) > 0:
+	case len(l.parts) > 0:
+	case l.running == 0 && !l.lastWasFull && len(l.handler.Config.OrderBy) == 0:
+		spacing = gathering
+	case l.running == 0:
 	case l.takingTurns() && l.running > 1:
 		spacing = time.Second
 	case !l.lastWasFull:

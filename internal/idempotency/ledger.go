@@ -1,9 +1,11 @@
 package idempotency
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -31,20 +33,20 @@ const (
 type ledger struct {
 	db       *store.DB
 	log      *zap.Logger
-	reserves *batcher[*reservation]
-	settles  *batcher[*settlement]
+	reserves *store.Group[*reservation]
+	settles  *store.Group[*settlement]
 	late     atomic.Int64
 	closed   atomic.Bool
 }
 
 func newLedger(db *store.DB, log *zap.Logger) *ledger {
-	return &ledger{db: db, log: log, reserves: newBatcher(db, writeReservations), settles: newBatcher(db, writeSettlements)}
+	limit := store.Size{Items: 256, Bytes: 4 << 20}
+	return &ledger{db: db, log: log, reserves: store.NewGroup(db, limit, writeReservations), settles: store.NewGroup(db, limit, writeSettlements)}
 }
 
 // reservation asks for a key.
 type reservation struct {
-	ticket
-
+	hash       event.Key
 	x          *exchange
 	repeatable bool
 
@@ -55,12 +57,10 @@ type reservation struct {
 	sent time.Time
 }
 
-func (*reservation) Size() (items, bytes int) { return 1, 0 }
-
 // reserve takes the exchange's key if it is free.
 func (l *ledger) reserve(x *exchange, repeatable bool) (*reservation, error) {
-	r := &reservation{x: x, repeatable: repeatable}
-	err := l.reserves.do(x.hash, r)
+	r := &reservation{hash: x.hash, x: x, repeatable: repeatable}
+	err := l.reserves.Do(context.Background(), r, store.Size{Items: 1})
 	if _, unconnected := errors.AsType[*pgconn.ConnectError](err); r.token != 0 && store.IsOutage(err) && !unconnected {
 		// The commit may have happened all the same, and nothing will be called under it.
 		l.settleLate(x, &settlement{token: r.token, fate: free})
@@ -69,6 +69,8 @@ func (l *ledger) reserve(x *exchange, repeatable bool) (*reservation, error) {
 }
 
 func writeReservations(ctx context.Context, p store.Pipeline, jobs []*reservation) error {
+	// In key order, so that two commits cannot deadlock.
+	slices.SortStableFunc(jobs, func(a, b *reservation) int { return bytes.Compare(a.hash[:], b.hash[:]) })
 	n := len(jobs)
 	arg := store.ReserveRequestsParams{
 		Token:  rand.Int64() | 1,
@@ -126,8 +128,7 @@ func load(ctx context.Context, q *store.Queries, hash event.Key) (*record, error
 
 // settlement ends the attempt that holds a key.
 type settlement struct {
-	ticket
-
+	hash    event.Key
 	token   int64
 	fate    fate
 	status  int32
@@ -139,9 +140,8 @@ type settlement struct {
 	applied bool
 }
 
-func (s *settlement) Size() (items, bytes int) { return 1, len(s.headers) + len(s.body) }
-
 func writeSettlements(ctx context.Context, p store.Pipeline, jobs []*settlement) error {
+	slices.SortStableFunc(jobs, func(a, b *settlement) int { return bytes.Compare(a.hash[:], b.hash[:]) })
 	n := len(jobs)
 	arg := store.SettleRequestsParams{
 		Hashes: make([]event.Key, n), Tokens: make([]int64, n), Fates: make([]string, n), Statuses: make([]int32, n),
@@ -169,9 +169,10 @@ func (l *ledger) settle(x *exchange, s *settlement) error {
 }
 
 func (l *ledger) settleWithin(limit time.Duration, hash event.Key, s *settlement) error {
+	s.hash = hash
 	began := time.Now()
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, maxRetryPause) {
-		err := l.settles.do(hash, s)
+		err := l.settles.Do(context.Background(), s, store.Size{Items: 1, Bytes: len(s.headers) + len(s.body)})
 		if waited := time.Since(began) + pause; err == nil || waited > limit || (waited > clientPatience && l.closed.Load()) {
 			return err
 		}

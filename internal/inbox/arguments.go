@@ -59,7 +59,7 @@ func (a *arguments) add(it *item) {
 }
 
 func (a *arguments) release() {
-	if cap(a.Content) > 2*commitLimits.Bytes {
+	if cap(a.Content) > 2*commitLimit.Bytes {
 		return
 	}
 	a.AdmitParams = store.AdmitParams{

@@ -4,8 +4,6 @@ package inbox
 
 import (
 	"context"
-	"errors"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -34,9 +32,6 @@ type Result struct {
 	Reason event.Reason
 }
 
-// ErrOverloaded means that too much is already waiting for Postgres.
-var ErrOverloaded = errors.New("too many events are waiting for the database")
-
 // Work is a delivery that was just committed.
 type Work struct {
 	Handler *catalog.Handler
@@ -56,9 +51,8 @@ type Options struct {
 type Inbox struct {
 	Options
 
-	group        *store.Group[*job]
-	waitingBytes atomic.Int64
-	rejections   rejections
+	group      *store.Group[[]*item]
+	rejections rejections
 }
 
 // New returns an inbox.
@@ -67,7 +61,7 @@ func New(options Options) *Inbox {
 		options.Log = zap.NewNop()
 	}
 	in := &Inbox{Options: options}
-	in.group = store.NewGroup(commitLimits, in.commit)
+	in.group = store.NewGroup(in.DB, commitLimit, in.write)
 	return in
 }
 
@@ -109,12 +103,13 @@ func (in *Inbox) store(ctx context.Context, source *catalog.Source, items []*ite
 	for len(items) > 0 {
 		var again []*item
 		for len(items) > 0 {
-			next := newJob(ctx, items)
-			items = items[len(next.items):]
-			if err := in.await(ctx, next); err != nil {
+			count, err := in.commit(ctx, items)
+			if err != nil {
 				return err
 			}
-			for _, it := range next.items {
+			committed := items[:count]
+			items = items[count:]
+			for _, it := range committed {
 				if it.outcome == conflicts {
 					if err := in.resolveConflict(ctx, source, it); err != nil {
 						return err
@@ -128,24 +123,6 @@ func (in *Inbox) store(ctx context.Context, source *catalog.Source, items []*ite
 		items = again
 	}
 	return nil
-}
-
-func (in *Inbox) await(ctx context.Context, j *job) error {
-	if oldest, ok := in.group.Oldest(); ok && j.items[0].door == event.Webhook && j.queued.Sub(oldest.queued) > maxQueueDelay {
-		return ErrOverloaded
-	}
-	// A job outlives a caller that gave up, so it is counted until it is committed or failed.
-	if waiting := in.waitingBytes.Add(int64(j.bytes)); waiting > maxWaitingBytes && waiting > int64(j.bytes) {
-		in.waitingBytes.Add(-int64(j.bytes))
-		return ErrOverloaded
-	}
-	in.group.Add(j)
-	select {
-	case err := <-j.done:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // resolveConflict prepares an item whose ID is known with another fingerprint. That one may

@@ -194,6 +194,6 @@ func TestWebhooksAreRefusedAtOnceWhileCommitsAreBehind(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 		defer cancel()
 		_, err := d.Admit(ctx, d.source, event.Webhook, message(fmt.Sprintf(`{"id":%d}`, time.Now().UnixNano())))
-		return errors.Is(err, inbox.ErrOverloaded)
+		return errors.Is(err, store.ErrOverloaded)
 	})
 }

@@ -1,80 +1,219 @@
 package store
 
-import "sync"
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+)
 
-// GroupLimits bounds a group commit.
-type GroupLimits struct {
-	// Commits is how many may be in flight at once.
-	Commits int
-	// Items and Bytes bound one commit, unless its first job alone is larger.
+const (
+	// CommitTimeout bounds one group commit, and separately a job's wait for its turn.
+	CommitTimeout = 10 * time.Second
+	// A shared commit gives up on a locked row quickly. A job on its own may wait longer.
+	sharedLockWait = 250 * time.Millisecond
+	loneLockWait   = 2 * time.Second
+	// loneCommits is how many connections may wait for locked rows.
+	loneCommits = 2
+	// maxDelay is the wait for a turn beyond which a group is behind.
+	maxDelay        = time.Second
+	maxWaitingBytes = 80 << 20
+)
+
+// Each commit has a fixed cost, so a second one overlaps the first only for a large batch,
+// or when the first is slow.
+var (
+	overlappingCommits = Tune("COMMITS", 2)
+	overlapItems       = Tune("OVERLAP", 64)
+	overlapAfter       = time.Duration(Tune("AFTER", 10)) * time.Millisecond
+)
+
+func Tune(name string, d int) int {
+	if v, err := strconv.Atoi(os.Getenv("TUNE_" + name)); err == nil {
+		return v
+	}
+	return d
+}
+
+// ErrOverloaded means that too much is already waiting for Postgres.
+var ErrOverloaded = errors.New("too much is waiting for the database")
+
+// Size measures a job, or bounds a commit whose first job alone is not larger.
+type Size struct {
 	Items int
 	Bytes int
 }
 
-// Job is work that can share a commit.
-type Job interface {
-	Size() (items, bytes int)
-}
-
 // Group gives whatever arrives during one commit to the next. It has no timer, so a lone
 // job waits for nothing, and it runs no goroutine while it is idle.
-type Group[J Job] struct {
-	limits GroupLimits
-	commit func([]J)
+type Group[J any] struct {
+	db    *DB
+	limit Size
+	write func(context.Context, Pipeline, []J) error
+	lone  chan struct{}
 
 	mu      sync.Mutex
-	waiting []J
-	running int
+	waiting []*entry[J]
+	// waitingItems covers the queue; bytes also covers the commits in flight.
+	waitingItems int
+	bytes        int
+	running      int
+	lastStart    time.Time
 }
 
-// NewGroup returns a group that passes jobs to commit in the order of their arrival.
-func NewGroup[J Job](limits GroupLimits, commit func([]J)) *Group[J] {
-	return &Group[J]{limits: limits, commit: commit}
+type entry[J any] struct {
+	job        J
+	size       Size
+	queued     time.Time
+	callerGone <-chan struct{}
+	done       chan error
 }
 
-// Add queues a job and returns at once. The caller bounds how many are waiting.
-func (g *Group[J]) Add(job J) {
+// NewGroup returns a group that passes jobs to write in the order of their arrival. A job
+// may be written again after a commit that Postgres refused.
+func NewGroup[J any](db *DB, limit Size, write func(context.Context, Pipeline, []J) error) *Group[J] {
+	return &Group[J]{db: db, limit: limit, write: write, lone: make(chan struct{}, loneCommits)}
+}
+
+// Do returns once the job is committed or has failed. The end of ctx stops the wait, never a
+// commit, so no caller can cancel its neighbours.
+func (g *Group[J]) Do(ctx context.Context, job J, size Size) error {
+	e := &entry[J]{job: job, size: size, queued: time.Now(), callerGone: ctx.Done(), done: make(chan error, 1)}
+	if !g.add(e) {
+		return ErrOverloaded
+	}
+	select {
+	case err := <-e.done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Behind reports whether a new job would wait so long that refusing it is kinder.
+func (g *Group[J]) Behind() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.waiting = append(g.waiting, job)
-	if g.running < g.limits.Commits {
+	return len(g.waiting) > 0 && time.Since(g.waiting[0].queued) > maxDelay
+}
+
+func (g *Group[J]) add(e *entry[J]) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.bytes > 0 && g.bytes+e.size.Bytes > maxWaitingBytes {
+		return false
+	}
+	g.waiting, g.waitingItems, g.bytes = append(g.waiting, e), g.waitingItems+e.size.Items, g.bytes+e.size.Bytes
+	if g.worthACommit(e.queued) {
 		g.running++
-		go func() {
-			for jobs := g.next(); jobs != nil; jobs = g.next() {
-				g.commit(jobs)
-			}
-		}()
+		go g.work(g.take(e.queued))
 	}
+	return true
 }
 
-// Oldest returns the job that has waited longest for a commit, if any waits.
-func (g *Group[J]) Oldest() (job J, ok bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if len(g.waiting) == 0 {
-		return job, false
+func (g *Group[J]) worthACommit(now time.Time) bool {
+	if len(g.waiting) == 0 || g.running >= overlappingCommits {
+		return false
 	}
-	return g.waiting[0], true
+	return g.running == 0 || g.waitingItems >= overlapItems || now.Sub(g.lastStart) > overlapAfter
 }
 
-func (g *Group[J]) next() []J {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if len(g.waiting) == 0 {
-		g.running--
-		return nil
-	}
-	count, items, bytes := 0, 0, 0
-	for _, job := range g.waiting {
-		moreItems, moreBytes := job.Size()
-		items, bytes = items+moreItems, bytes+moreBytes
-		if count > 0 && (items > g.limits.Items || bytes > g.limits.Bytes) {
+func (g *Group[J]) take(now time.Time) []*entry[J] {
+	count, total := 0, Size{}
+	for _, e := range g.waiting {
+		if count > 0 && (total.Items+e.size.Items > g.limit.Items || total.Bytes+e.size.Bytes > g.limit.Bytes) {
 			break
 		}
-		count++
+		count, total = count+1, Size{total.Items + e.size.Items, total.Bytes + e.size.Bytes}
 	}
-	jobs := g.waiting[:count:count]
+	entries := g.waiting[:count:count]
 	// A copy, or the queue's array would keep finished jobs and their bodies alive.
-	g.waiting = append([]J(nil), g.waiting[count:]...)
-	return jobs
+	g.waiting = append(make([]*entry[J], 0, len(g.waiting)), g.waiting[count:]...)
+	g.waitingItems, g.lastStart = g.waitingItems-total.Items, now
+	return entries
+}
+
+func (g *Group[J]) work(entries []*entry[J]) {
+	for entries != nil {
+		g.commit(entries)
+		g.mu.Lock()
+		g.running, entries = g.running-1, nil
+		if now := time.Now(); g.worthACommit(now) {
+			g.running, entries = g.running+1, g.take(now)
+		}
+		g.mu.Unlock()
+	}
+}
+
+// commit halves a batch that Postgres refused, as when one row is locked, until the job to
+// blame stands alone. The halves go on outside the queue, and hold up neither it nor each other.
+func (g *Group[J]) commit(entries []*entry[J]) {
+	if entries = g.dropStale(entries); len(entries) == 0 {
+		return
+	}
+	err := g.try(entries, sharedLockWait)
+	switch half := len(entries) / 2; {
+	case err != nil && !IsOutage(err) && half > 0:
+		go g.commit(entries[:half:half])
+		go g.commit(entries[half:])
+	case IsContention(err):
+		go g.commitAlone(entries, err)
+	default:
+		g.finish(entries, err)
+	}
+}
+
+func (g *Group[J]) commitAlone(entries []*entry[J], err error) {
+	select {
+	case g.lone <- struct{}{}:
+		err = g.try(entries, loneLockWait)
+		<-g.lone
+	case <-time.After(loneLockWait):
+	}
+	g.finish(entries, err)
+}
+
+func (g *Group[J]) try(entries []*entry[J], lockWait time.Duration) error {
+	jobs := make([]J, len(entries))
+	for i, e := range entries {
+		jobs[i] = e.job
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), CommitTimeout)
+	defer cancel()
+	return g.write(ctx, g.db.Pipeline(Limits{Lock: lockWait}), jobs)
+}
+
+// dropStale fails the jobs that have waited too long, or that were given up while the group
+// was behind: storing those would make the jobs after them late too.
+func (g *Group[J]) dropStale(entries []*entry[J]) []*entry[J] {
+	now := time.Now()
+	return slices.DeleteFunc(entries, func(e *entry[J]) bool {
+		patience := CommitTimeout
+		select {
+		case <-e.callerGone:
+			patience = maxDelay
+		default:
+		}
+		stale := now.Sub(e.queued) > patience
+		if stale {
+			g.finish([]*entry[J]{e}, ErrOverloaded)
+		}
+		return stale
+	})
+}
+
+func (g *Group[J]) finish(entries []*entry[J], err error) {
+	freed := 0
+	for _, e := range entries {
+		freed += e.size.Bytes
+	}
+	g.mu.Lock()
+	g.bytes -= freed
+	g.mu.Unlock()
+	for _, e := range entries {
+		e.done <- err
+	}
 }
