@@ -146,7 +146,7 @@ func (r *runner) undecided(d *delivery) (handler.Verdict, bool) {
 	if !d.Undecided {
 		return handler.Verdict{}, false
 	}
-	wanted, err := r.handler.Wants(event.NewView(d.event.Message))
+	wanted, err := r.handler.Wants(d.event.View())
 	if err != nil {
 		return handler.Verdict{Outcome: handler.Failed, Detail: err.Error()}, true
 	}

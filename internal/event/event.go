@@ -28,6 +28,19 @@ type Event struct {
 	ID         string
 	Type       string
 	ReceivedAt time.Time
+
+	// Read, if set, is the view through which admission read the body. It is no longer used there.
+	Read *View
+}
+
+// View returns a view of the caller's own, which parses nothing that admission already has.
+func (e *Event) View() *View {
+	var view View
+	if e.Read != nil {
+		view = *e.Read
+	}
+	view.Message = e.Message
+	return &view
 }
 
 // Door is the way by which a message came in.

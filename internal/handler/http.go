@@ -119,7 +119,7 @@ func (h *HTTP) label(ctx context.Context, header http.Header, attempt Attempt) {
 		}
 	}
 	if header["Content-Type"] == nil {
-		header.Set("Content-Type", contentTypeOf(attempt.Message))
+		header.Set("Content-Type", contentTypeOf(attempt.View()))
 	}
 	for name, values := range h.header {
 		header[name] = values
@@ -136,8 +136,7 @@ func (h *HTTP) label(ctx context.Context, header http.Header, attempt Attempt) {
 }
 
 // contentTypeOf labels a message that came without a type, as most JetStream messages do.
-func contentTypeOf(message event.Message) string {
-	view := event.NewView(message)
+func contentTypeOf(view *event.View) string {
 	if _, err := view.JSON(); err == nil && view.Form() == nil {
 		return "application/json"
 	}

@@ -101,7 +101,7 @@ func bind(parsed sqltext.Statement, known map[string]parameter) (statement, erro
 
 // Each passes every statement, with its arguments for an event, to run, until one fails.
 func (h *SQL) Each(e *event.Event, run func(sql string, args []any) error) error {
-	view := event.NewView(e.Message)
+	view := e.View()
 	for _, s := range h.statements {
 		args := make([]any, len(s.parameters))
 		for i, value := range s.parameters {

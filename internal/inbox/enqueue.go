@@ -40,7 +40,7 @@ func Enqueue(ctx context.Context, q *store.Queries, source *catalog.Source, even
 }
 
 func routesOf(source *catalog.Source, e *event.Event, only *catalog.Handler) []catalog.Route {
-	view := event.NewView(e.Message)
+	view := e.View()
 	if only == nil {
 		return source.Routes(e.Type, view)
 	}

@@ -63,7 +63,7 @@ func appendItems(items []*item, source *catalog.Source, door event.Door, message
 
 func newItem(source *catalog.Source, door event.Door, found provider.Item, whole event.Message) *item {
 	it := &item{sourceID: source.ID, door: door, occurred: found.Time, ignore: found.Ignore}
-	it.Message, it.Source, it.ID = found.View.Message, source.Name, found.ID
+	it.Message, it.Read, it.Source, it.ID = found.View.Message, found.View, source.Name, found.ID
 	it.Type = event.Printable(found.Type, maxTypeBytes)
 	it.Subject = event.Printable(it.Subject, maxSubjectBytes)
 	if it.occurred.IsZero() {
