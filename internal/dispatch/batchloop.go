@@ -105,6 +105,7 @@ func (l *batchLoop) start() {
 	} else if ask.Want = int32(l.allowance(l.size)); ask.Want == 0 { //nolint:gosec // At most maxBatchSize.
 		return
 	}
+	l.lastStart, l.lastWasFull = time.Now(), false
 	b, err := l.beginBatch(ask)
 	if err != nil {
 		l.backOff(err)
@@ -114,7 +115,7 @@ func (l *batchLoop) start() {
 	}
 	b.takesTurn = l.takingTurns()
 	l.running, l.runningBytes = l.running+1, l.runningBytes+b.bytes
-	l.lastStart, l.lastWasFull = time.Now(), len(b.deliveries) >= l.size || b.bytes >= maxBatchBytes
+	l.lastWasFull = len(b.deliveries) >= l.size || b.bytes >= maxBatchBytes
 	go func() {
 		b.run()
 		l.ended <- b

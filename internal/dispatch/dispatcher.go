@@ -70,7 +70,7 @@ func (d *Dispatcher) Queued(work []inbox.Work, due time.Time) {
 	d.recent.add(work)
 	var last *catalog.Handler
 	for _, w := range work {
-		if w.Handler != last {
+		if w.Handler != last && w.Predecessor == 0 {
 			d.runners[w.Handler].queue.wake(live, due)
 			last = w.Handler
 		}

@@ -49,7 +49,7 @@ func (in *Inbox) write(ctx context.Context, p store.Pipeline, runs [][]*item) er
 		it.outcome, it.Seq, it.ReceivedAt = outcome(answer.Outcomes[i]), answer.Seqs[i], answer.ReceivedAt
 		if it.outcome == isNew {
 			for _, route := range it.routes {
-				work = append(work, Work{Handler: route.Handler, Event: &it.Event})
+				work = append(work, Work{Route: route, Event: &it.Event})
 			}
 		}
 	}

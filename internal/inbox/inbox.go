@@ -34,8 +34,9 @@ type Result struct {
 
 // Work is a delivery that was just committed.
 type Work struct {
-	Handler *catalog.Handler
-	Event   *event.Event
+	catalog.Route
+
+	Event *event.Event
 }
 
 // Options are an inbox's parts. Only DB is required.
