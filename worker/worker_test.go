@@ -174,3 +174,12 @@ func TestMiddlewareNeedsNoFile(t *testing.T) {
 	}()
 	w.Idempotent(worker.API{TTL: 72})
 }
+
+func TestHandlersRunUnderAContextThatNeverEnds(t *testing.T) {
+	options := optionsFor(t, twoHandlers)
+	w, err := worker.New(t.Context(), options, worker.Tx("book", book), worker.Tx("ship", book))
+	testbed.Must(t, err)
+	go func() { _ = w.Run(context.Background()) }() //nolint:usetesting // Such a context is the subject.
+	post(w.Handler(), "/webhooks/orders", `{"id":"a","type":"book"}`)
+	testbed.AwaitCount(t, options.Pool, 1, "select count(*) from effects")
+}

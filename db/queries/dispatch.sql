@@ -21,7 +21,7 @@ select handler::integer, in_background::boolean, since::timestamptz from oncewar
 select distinct d.handler_id from onceward.expired_leases(@handler_ids::integer[]) d;
 
 -- name: LockLeases :many
-select l.event_seq, l.lease, l.attempts, l.lease_safe,
+select l.event_seq, (select e.event_id from onceward.events e where e.seq = l.event_seq)::text as event_id, l.lease, l.attempts, l.lease_safe,
     (l.doubt_since < l.lease_until - (@lease_ms::integer) * interval '1 millisecond')::boolean as doubted_before
 from onceward.lock_leases(@handler_id::integer, @token::bigint) l;
 

@@ -15,3 +15,7 @@ select current_setting('fsync')::boolean as fsync;
 
 -- name: OurSchemaComesFirst :one
 select (current_schema() is not distinct from 'onceward')::boolean as first;
+
+-- name: MayMigrate :one
+select coalesce(has_schema_privilege(to_regnamespace('onceward')::oid, 'create'),
+    has_database_privilege(current_database(), 'create'))::boolean as may;

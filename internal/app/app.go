@@ -182,6 +182,8 @@ func Check(ctx context.Context, options Options) error {
 	problems := []error{a.dispatcher.Check(ctx)}
 	if pending == 0 {
 		problems = append(problems, a.catalog.Check(ctx, a.db))
+	} else {
+		problems = append(problems, a.db.CheckRightToMigrate(ctx))
 	}
 	a.openConsumers()
 	for name, door := range a.consumers {

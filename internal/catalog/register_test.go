@@ -65,3 +65,11 @@ func TestAChangeOfIDNeedsTheOperatorsWord(t *testing.T) {
 	expectReply(t, s, "shop", "accepted")
 	s.AwaitCount(1, "select count(*) from onceward.audit where action = 'forget-keys'")
 }
+
+func TestARoleThatCannotMigrateIsToldSo(t *testing.T) {
+	t.Parallel()
+	database := testbed.Database(t)
+	testbed.Exec(t, testbed.Pool(t, database), "create table effects (id text); create role weak; grant all on effects to weak")
+	yaml := setup("shop", "id: body.id", "record: {concurrency: 1")
+	expectRefusal(t, testbed.Setup{Database: database + "&role=weak"}.New(t, yaml), yaml, "CREATE SCHEMA onceward AUTHORIZATION")
+}

@@ -51,14 +51,14 @@ func (l *leaseLoop) run(ctx context.Context) {
 	defer giveUp()
 	context.AfterFunc(l.attempts, func() { time.AfterFunc(lastSettling, giveUp) })
 	stop := ctx.Done()
-	for records.Err() == nil && (stop != nil || l.running > 0 || len(l.unsettled) > 0) {
+	for records.Err() == nil && (ctx.Err() == nil || l.running > 0 || len(l.unsettled) > 0) {
 		for len(l.results) > 0 {
 			l.collect(<-l.results)
 		}
 		var timer <-chan time.Time
 		if wait := time.Until(l.idleUntil); wait > 0 {
 			timer = time.After(wait)
-		} else if l.step(records, ctx.Err() == nil) || (stop == nil && l.running == 0) {
+		} else if l.step(records, ctx.Err() == nil) || (ctx.Err() != nil && l.running == 0) {
 			continue
 		} else if wait := time.Until(l.breaker.nextProbe); wait > 0 {
 			timer = time.After(wait)

@@ -140,12 +140,10 @@ func (r *runner) announce(res *result) {
 	if line == nil {
 		return
 	}
-	which, why := zap.Int64("event_seq", res.Seq), zap.Skip()
-	if res.event != nil {
-		which = zap.String("event_id", res.event.ID)
-	}
+	why := zap.Skip()
 	if level != zap.InfoLevel {
 		why = zap.String("error", res.Detail)
 	}
-	line.Write(which, zap.Int32("attempt", res.Spent+1), zap.String("outcome", string(res.Outcome)), why, zap.Duration("latency", res.latency))
+	line.Write(zap.String("event_id", res.event.ID), zap.Int32("attempt", res.Spent+1),
+		zap.String("outcome", string(res.Outcome)), why, zap.Duration("latency", res.latency))
 }

@@ -127,7 +127,8 @@ func TestBadSQLStopsTheStart(t *testing.T) {
 		"insert into effects (id) values (@id); /* done */ COMMIT":          "COMMIT is refused",
 		"insert into effects (id) values (@id) on conflict (id) do nothing": "no unique or exclusion constraint",
 		"select @payload->>'a'":                                             "@payload::jsonb",
-		"selct 1":                                                           "syntax error",
+		"insert into effects (id) values ('@id')":                           "remove the quotes",
+		"selct 1": "syntax error",
 	} {
 		s := testbed.Setup{Database: database}.New(t, shop+fmt.Sprintf("  record: {source: shop, sql: %q}\n", statement))
 		if got := s.Run("check"); got.Code == 0 || !strings.Contains(got.Stderr, want) || !strings.Contains(got.Stderr, "onceward.yaml:") {

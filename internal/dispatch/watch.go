@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/handler"
 	"github.com/onceward/onceward/internal/store"
 )
@@ -81,7 +82,9 @@ func (r *runner) endLeases(ctx context.Context, unusedToken int64) error {
 			return err
 		}
 		for _, lease := range leases {
-			res := &result{delivery: &delivery{ClaimRow: store.ClaimRow{Seq: lease.EventSeq, Spent: lease.Attempts}, token: *lease.Lease}}
+			res := &result{delivery: &delivery{
+				ClaimRow: store.ClaimRow{Seq: lease.EventSeq, Spent: lease.Attempts}, token: *lease.Lease, event: &event.Event{ID: lease.EventID},
+			}}
 			switch {
 			case unusedToken != 0:
 				res.Verdict = postponed("the database failed before the attempt started", 0)

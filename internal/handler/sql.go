@@ -85,6 +85,11 @@ func bind(parsed sqltext.Statement, known map[string]parameter) (statement, erro
 	if s.Positional {
 		return s, errors.New("$1 has no value here: write @id, @payload or a name from params")
 	}
+	for _, name := range s.Quoted {
+		if known[strings.ToLower(name)] != nil {
+			return s, fmt.Errorf("'@%s' in quotes is only that text: remove the quotes, or write '@' || '%[1]s' if you mean it", name)
+		}
+	}
 	for i, name := range s.Names {
 		value := known[strings.ToLower(name)]
 		if value == nil {

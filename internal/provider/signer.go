@@ -69,7 +69,12 @@ type ForwardSigner struct{ scheme *boundScheme }
 
 // NewForwardSigner takes a Standard Webhooks secret: whsec_ and base64.
 func NewForwardSigner(secret string) (*ForwardSigner, error) {
-	bound, err := standardScheme("webhook", "v1,", parseStandardSecret).bind(&config.Source{})
+	parse := parseStandardSecret
+	// What cannot be a standard secret is its own key, as in the libraries' raw mode.
+	if _, err := parse(secret); err != nil && !strings.HasPrefix(secret, "whsec_") {
+		parse = hmacSHA256
+	}
+	bound, err := standardScheme("webhook", "v1,", parse).bind(&config.Source{})
 	if err != nil {
 		return nil, err
 	}

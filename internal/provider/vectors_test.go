@@ -96,5 +96,8 @@ func TestOfficialLibrariesAgreeBothWays(t *testing.T) {
 		forwarded := http.Header{}
 		must(NewForwardSigner(secret)).Sign(forwarded, "msg_2", time.Now(), body)
 		check("the Standard Webhooks library", library.Verify(body, forwarded))
+
+		must(NewForwardSigner("any plain-text")).Sign(forwarded, "msg_3", time.Now(), body)
+		check("its raw mode", must(standardwebhooks.NewWebhookRaw([]byte("any plain-text"))).Verify(body, forwarded))
 	})
 }

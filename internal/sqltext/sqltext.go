@@ -18,6 +18,8 @@ type Statement struct {
 	Positional bool
 	// Names has the name of each $n, in order.
 	Names []string
+	// Quoted has the strings that look like a parameter, without their quotes and @.
+	Quoted []string
 	// Words are its keywords and identifiers in lower case, without strings and comments.
 	Words []string
 
@@ -59,6 +61,8 @@ func first(text string) (s Statement, rest string) {
 			s.Names = append(s.Names, token[1:])
 			token = "$" + strconv.Itoa(len(s.Names))
 			s.ends = append(s.ends, sql.Len()+len(token))
+		case strings.HasPrefix(token, "'@"):
+			s.Quoted = append(s.Quoted, strings.TrimSuffix(token[2:], "'"))
 		case token == "$":
 			s.Positional = true
 		case isLetter(token[0]) && !strings.HasSuffix(token, "'"), token[0] == '"':

@@ -108,7 +108,7 @@ func (q *Queries) HandlersWithExpiredLeases(ctx context.Context, handlerIds []in
 }
 
 const lockLeases = `-- name: LockLeases :many
-select l.event_seq, l.lease, l.attempts, l.lease_safe,
+select l.event_seq, (select e.event_id from onceward.events e where e.seq = l.event_seq)::text as event_id, l.lease, l.attempts, l.lease_safe,
     (l.doubt_since < l.lease_until - ($1::integer) * interval '1 millisecond')::boolean as doubted_before
 from onceward.lock_leases($2::integer, $3::bigint) l
 `
@@ -121,6 +121,7 @@ type LockLeasesParams struct {
 
 type LockLeasesRow struct {
 	EventSeq      int64
+	EventID       string
 	Lease         *int64
 	Attempts      int32
 	LeaseSafe     bool
@@ -138,6 +139,7 @@ func (q *Queries) LockLeases(ctx context.Context, arg LockLeasesParams) ([]LockL
 		var i LockLeasesRow
 		if err := rows.Scan(
 			&i.EventSeq,
+			&i.EventID,
 			&i.Lease,
 			&i.Attempts,
 			&i.LeaseSafe,

@@ -3,9 +3,7 @@ package store
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 )
@@ -25,18 +23,11 @@ const (
 
 // Each commit has a fixed cost, so a second one overlaps the first only for a large batch,
 // or when the first is slow.
-var (
-	overlappingCommits = Tune("COMMITS", 2)
-	overlapItems       = Tune("OVERLAP", 64)
-	overlapAfter       = time.Duration(Tune("AFTER", 10)) * time.Millisecond
+const (
+	overlappingCommits = 2
+	overlapItems       = 64
+	overlapAfter       = 10 * time.Millisecond
 )
-
-func Tune(name string, d int) int {
-	if v, err := strconv.Atoi(os.Getenv("TUNE_" + name)); err == nil {
-		return v
-	}
-	return d
-}
 
 // ErrOverloaded means that too much is already waiting for Postgres.
 var ErrOverloaded = errors.New("too much is waiting for the database")

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"io/fs"
 	"path"
@@ -19,6 +20,9 @@ import (
 // migrations that it applied. Any number of replicas may call it at once.
 func (db *DB) Migrate(ctx context.Context) (int, error) {
 	if pending, err := db.PendingMigrations(ctx); err != nil || pending == 0 {
+		return 0, err
+	}
+	if err := db.CheckRightToMigrate(ctx); err != nil {
 		return 0, err
 	}
 	migrations, err := loadMigrations()
@@ -73,10 +77,16 @@ func (db *DB) createSchema(ctx context.Context) error {
 	if exists, err := db.SchemaExists(ctx); err != nil || exists {
 		return err
 	}
-	if err := db.CreateSchema(ctx); err != nil {
-		return fmt.Errorf("%w: have an administrator run CREATE SCHEMA onceward AUTHORIZATION <this role>", err)
+	return db.CreateSchema(ctx)
+}
+
+// CheckRightToMigrate fails if the role may not create what a migration needs.
+func (db *DB) CheckRightToMigrate(ctx context.Context) error {
+	if may, err := db.MayMigrate(ctx); err != nil || may {
+		return err
 	}
-	return nil
+	return errors.New("the database needs a migration, and this role may not create tables in the schema onceward: " +
+		"have an administrator run CREATE SCHEMA onceward AUTHORIZATION <this role>, or run onceward migrate as the schema's owner")
 }
 
 func loadMigrations() ([]*goose.Migration, error) {

@@ -38,6 +38,18 @@ func (q *Queries) LockSetup(ctx context.Context) error {
 	return err
 }
 
+const mayMigrate = `-- name: MayMigrate :one
+select coalesce(has_schema_privilege(to_regnamespace('onceward')::oid, 'create'),
+    has_database_privilege(current_database(), 'create'))::boolean as may
+`
+
+func (q *Queries) MayMigrate(ctx context.Context) (bool, error) {
+	row := q.db.QueryRow(ctx, mayMigrate)
+	var may bool
+	err := row.Scan(&may)
+	return may, err
+}
+
 const ourSchemaComesFirst = `-- name: OurSchemaComesFirst :one
 select (current_schema() is not distinct from 'onceward')::boolean as first
 `
