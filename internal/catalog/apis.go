@@ -30,7 +30,7 @@ func (c *Catalog) addKeySpaces() error {
 		if len(scope) > 0 {
 			divided = "the scope " + scope.String()
 		}
-		if c.config.Has("apis", name, "auth_url") {
+		if api.AuthURL != "" || c.config.Unset("apis", name, "auth_url") {
 			divided += " and the user in auth_url's " + strings.ToLower(api.UserHeader)
 		} else {
 			divided += " and no auth_url"

@@ -42,6 +42,7 @@ func TestAChangeOfKeySpaceNeedsTheOperatorsWord(t *testing.T) {
 		{"a scope", apis(pay), apis(pay + ", scope: header.X-Tenant"), true},
 		{"auth_url added", apis(pay), apis(pay + auth), true},
 		{"auth_url removed", apis(pay + auth), apis(pay), true},
+		{"auth_url emptied", apis(pay + auth), apis(pay + ", auth_url: '${UNSET_AUTH_URL:-}'"), true},
 		{"another user_header", apis(pay + auth), apis(pay + auth + ", user_header: X-Account"), true},
 		{"a rename", apis(pay), apis("charges: path: /pay"), false},
 		{"a new API beside it", apis(pay), apis(pay, "payouts: path: /payouts"), false},

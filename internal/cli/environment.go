@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -41,11 +42,19 @@ func (env *environment) load(need config.Need) (*config.Config, error) {
 }
 
 func (env *environment) loadWith(given config.Given, need config.Need) (*config.Config, error) {
-	if dev := runningDev(); dev != nil && env.flags.Config == "" {
+	dev := runningDev()
+	if dev != nil && env.flags.Config == "" {
 		dev.Listen, dev.AdminListen = cmp.Or(given.Listen, dev.Listen), cmp.Or(given.AdminListen, dev.AdminListen)
 		return dev.Load(dev.File, need)
 	}
-	return given.Load(cmp.Or(env.flags.Config, defaultConfig), need)
+	cfg, err := given.Load(cmp.Or(env.flags.Config, defaultConfig), need)
+	switch _, neverRan := os.Stat(devPostgresDir); {
+	case err != nil && dev != nil:
+		err = fmt.Errorf("%w\nTo use the dev that runs in this folder, leave out --config", err)
+	case err != nil && neverRan == nil:
+		err = fmt.Errorf("%w\nTo use the data of this folder's dev, start `onceward dev` first", err)
+	}
+	return cfg, err
 }
 
 // onClose runs a step once the command has returned, the latest first.

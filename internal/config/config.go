@@ -16,6 +16,8 @@ type Config struct {
 
 	file  string
 	lines map[string]int
+	// absent holds the keys left empty for want of a variable.
+	absent map[string]bool
 }
 
 // NATS says how to reach the broker. A bare string sets URL.

@@ -17,9 +17,7 @@ type decoder struct {
 
 	need Need
 	// skip holds the keys that the caller supplies.
-	skip map[string]bool
-	// absent holds the keys left empty for want of a variable.
-	absent map[string]bool
+	skip   map[string]bool
 	values int
 	bytes  Size
 }
@@ -163,7 +161,7 @@ func (d *decoder) scalar(n *node, v reflect.Value, at key) {
 	}
 	text, err := expand(n.text)
 	if _, unset := errors.AsType[*unsetError](err); unset && d.need == DatabaseOnly && onlyForServing(v.Type(), at) {
-		d.absent[dotted(at)] = true
+		d.cfg.absent[dotted(at)] = true
 		return
 	}
 	if err == nil {

@@ -14,7 +14,10 @@ func (c *Config) setDefaults() {
 	c.Retention = Retention{Keys: Duration(100 * day), Payloads: Duration(7 * day)}
 }
 
-func (s *Source) setDefaults() { s.MaxBody = 26 << 20 }
+// DefaultMaxBody leaves room for the 25 MB that GitHub sends.
+const DefaultMaxBody Size = 26 << 20
+
+func (s *Source) setDefaults() { s.MaxBody = DefaultMaxBody }
 
 func (j *JetStream) setDefaults() { j.Start = "all" }
 

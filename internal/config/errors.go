@@ -38,6 +38,9 @@ func (c *Config) Has(path ...string) bool {
 	return ok
 }
 
+// Unset reports whether a key is empty only because DatabaseOnly let its variable be unset.
+func (c *Config) Unset(path ...string) bool { return c.absent[dotted(path)] }
+
 // Locate prefixes err with the file, line and name of the key at path, or of the field below it
 // that a FieldError blames. It returns nil for nil.
 func (c *Config) Locate(err error, path ...string) error {

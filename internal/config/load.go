@@ -69,9 +69,9 @@ func (g Given) Parse(name string, text []byte, need Need) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	cfg := &Config{file: name, lines: map[string]int{}}
+	cfg := &Config{file: name, lines: map[string]int{}, absent: map[string]bool{}}
 	cfg.setDefaults()
-	d := decoder{problems: problems{cfg: cfg}, need: need, absent: map[string]bool{}, skip: map[string]bool{
+	d := decoder{problems: problems{cfg: cfg}, need: need, skip: map[string]bool{
 		"database": g.Database != "", "nats": g.NATS != "", "listen": g.Listen != "", "admin.listen": g.AdminListen != "",
 	}}
 	d.decode(root, reflect.ValueOf(cfg).Elem(), nil)
@@ -84,7 +84,7 @@ func (g Given) Parse(name string, text []byte, need Need) (*Config, error) {
 	cfg.Admin.Listen = cmp.Or(g.AdminListen, cfg.Admin.Listen)
 	cfg.derive()
 
-	v := validator{problems: problems{cfg: cfg}, absent: d.absent}
+	v := validator{problems: problems{cfg: cfg}}
 	v.config()
 	if err := v.err(); err != nil {
 		return nil, err

@@ -32,11 +32,7 @@ const (
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$`)
 
 // validator checks what needs no knowledge of providers, selectors or SQL.
-type validator struct {
-	problems
-
-	absent map[string]bool
-}
+type validator struct{ problems }
 
 func (v *validator) config() {
 	c := v.cfg
@@ -46,7 +42,7 @@ func (v *validator) config() {
 	v.oneOf(key{"log", "level"}, c.Log.Level, "debug", "info", "warn", "error")
 	v.oneOf(key{"log", "format"}, c.Log.Format, "json", "console")
 	v.retention(key{"retention"}, c.Retention)
-	if tls := c.NATS.TLS; tls != nil && (tls.Cert == "") != (tls.Key == "") && len(v.absent) == 0 {
+	if tls := c.NATS.TLS; tls != nil && (tls.Cert == "") != (tls.Key == "") && len(v.cfg.absent) == 0 {
 		v.addf(key{"nats", "tls"}, "a client certificate needs both cert and key")
 	}
 	if c.Spool != nil {
@@ -85,7 +81,7 @@ func (v *validator) name(at key, name string) {
 }
 
 func (v *validator) required(at key, value, example string) {
-	if strings.TrimSpace(value) == "" && !v.absent[dotted(at)] {
+	if strings.TrimSpace(value) == "" && !v.cfg.absent[dotted(at)] {
 		v.addf(at, "missing: add `%s`", example)
 	}
 }
@@ -117,7 +113,7 @@ func (v *validator) listeners() {
 	c := v.cfg
 	v.address(key{"listen"}, c.Listen)
 	host, ok := v.address(key{"admin", "listen"}, c.Admin.Listen)
-	if ok && !loopback(host) && c.Admin.Token == "" && !v.absent["admin.token"] {
+	if ok && !loopback(host) && c.Admin.Token == "" && !v.cfg.absent["admin.token"] {
 		v.addf(key{"admin", "listen"}, "%s can be reached from other machines, so it needs a token: "+
 			"add `token: ${ADMIN_TOKEN}` under admin, or listen on 127.0.0.1", c.Admin.Listen)
 	}
@@ -156,7 +152,7 @@ func (v *validator) headerName(at key, name string) {
 }
 
 func (v *validator) needsNATS(at key) {
-	if v.cfg.NATS.URL == "" && !v.absent["nats.url"] {
+	if v.cfg.NATS.URL == "" && !v.cfg.absent["nats.url"] {
 		v.addf(at, "needs a broker: add `nats: ${NATS_URL}` at the top of the file")
 	}
 }

@@ -42,7 +42,7 @@ func TestDevKeepsItsDataThroughAKill(t *testing.T) {
 	wantWords(t, cli.Output(t, "send", "demo", "--id", "one", "--json"), "accepted")
 
 	dev.Kill()
-	wantWords(t, cli.Run(t, "status").Stderr, "onceward.yaml")
+	wantWords(t, cli.Run(t, "status").Stderr, "onceward.yaml", "start `onceward dev` first")
 	dev.Launch()
 	awaitWelcomes(t, dev, 2)
 	wantWords(t, cli.Output(t, "send", "demo", "--id", "one", "--json"), "duplicate")
@@ -88,6 +88,13 @@ func TestDevRunsTheFolderFileAndFollowsEdits(t *testing.T) {
 	testbed.AwaitCount(t, pool, 0, "select count(*) from onceward.deliveries")
 	if dead := cli.Output(t, "dead", "list", "--json"); dead != "" {
 		t.Errorf("dead letters:\n%s", dead)
+	}
+
+	write("first.json", `{"id":"same","amount":1}`)
+	write("other.json", `{"id":"same","amount":2}`)
+	cli.Output(t, "send", "shop", "first.json")
+	if said := cli.Output(t, "send", "shop", "other.json"); !strings.Contains(said, "Held as conflict") || strings.Contains(said, "andler audit") {
+		t.Errorf("a conflict should not show its original's effects:\n%s", said)
 	}
 	dev.Stop()
 }

@@ -66,7 +66,6 @@ type Verifier struct {
 // Parsing can take ten times a body's size, and anybody can send one. So where it comes before
 // verifying, bodies are smaller, and the larger of them are parsed one at a time.
 const (
-	defaultMaxBody = 26 << 20
 	maxParsedFirst = 4 << 20
 	parsedAlone    = 256 << 10
 )
@@ -220,7 +219,7 @@ func (v *Verifier) Verify(ctx context.Context, r *Request) *Rejection {
 
 // MaxBody is the source's max_body, unless that is the default and the provider has a lower one.
 func (v *Verifier) MaxBody() int64 {
-	if v.parsesFirst && v.source.MaxBody == defaultMaxBody {
+	if v.parsesFirst && v.source.MaxBody == config.DefaultMaxBody {
 		return maxParsedFirst
 	}
 	return int64(v.source.MaxBody)
