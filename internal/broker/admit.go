@@ -25,7 +25,7 @@ func (p *puller) admitAndAck(ctx context.Context, batch []*nats.Msg) {
 		if !failed {
 			failed = true
 			p.failing.Add(1)
-			defer p.failing.Add(-1) //nolint:gocritic // Deferred once, for the whole loop.
+			defer p.failing.Add(-1) // Deferred once, for the whole loop.
 			p.Log.Warn("cannot store messages; pulling no more until they are", zap.String("stream", p.Stream), zap.Error(err))
 		}
 		if !loop.Sleep(ctx, pause) {

@@ -11,8 +11,6 @@ import (
 	"testing"
 	"time"
 
-	stripewebhook "github.com/stripe/stripe-go/v85/webhook"
-
 	"github.com/onceward/onceward/internal/dispatch"
 	"github.com/onceward/onceward/internal/testbed"
 )
@@ -27,12 +25,12 @@ func TestAlertsAndDashboardNameRealMetrics(t *testing.T) {
 	upstream := httptest.NewServer(http.NotFoundHandler())
 	t.Cleanup(upstream.Close)
 	server := ledgerSetup("alter table ledger add check (amount < 0)").Start(t, strings.Replace(ledgerConfig, "handlers:",
-		"  signed: {provider: stripe, secrets: [whsec_right]}\nhandlers:", 1)+"apis:\n  pay: {path: /pay, upstream: '"+upstream.URL+"'}")
+		"  signed: {provider: stripe, secrets: ["+hookSecret+"]}\nhandlers:", 1)+"apis:\n  pay: {path: /pay, upstream: '"+upstream.URL+"'}")
 	postLedgerEvent(t, server, 0)
 	_, err := server.JetStream.Publish(t.Context(), "events.shop", ledgerEvent(1))
 	testbed.Must(t, err)
 	server.Post("signed", []byte("{}"), http.Header{"Stripe-Signature": {"t=" + strconv.FormatInt(time.Now().Unix(), 10) + ",v1=" + strings.Repeat("00", 32)}})
-	server.Post("signed", []byte("{}"), http.Header{"Stripe-Signature": {staleStripeSignature("whsec_right", "{}")}})
+	server.Post("signed", []byte("{}"), stripeHeader("{}", time.Unix(1e9, 0)))
 	response, err := http.Post(server.URL+"/pay", "text/plain", nil)
 	testbed.Must(t, err)
 	testbed.Must(t, response.Body.Close())
@@ -48,11 +46,6 @@ func TestAlertsAndDashboardNameRealMetrics(t *testing.T) {
 		missing = missingMetrics(scrapeText(t, server), uses)
 		return len(missing) == 0
 	})
-}
-
-func staleStripeSignature(secret, body string) string {
-	signed := stripewebhook.GenerateTestSignedPayload(&stripewebhook.UnsignedPayload{Payload: []byte(body), Secret: secret, Timestamp: time.Unix(1e9, 0)})
-	return signed.Header
 }
 
 func scrapeText(t *testing.T, server *testbed.Server) string {

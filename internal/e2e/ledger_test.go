@@ -49,10 +49,11 @@ func wantLedger(t *testing.T, server *testbed.Server, count int) {
 	}
 }
 
+// wantWords also compares with runs of spaces as one, so that a table's widths do not matter.
 func wantWords(t *testing.T, text string, words ...string) {
 	t.Helper()
 	for _, word := range words {
-		if !strings.Contains(text, word) {
+		if !strings.Contains(text, word) && !strings.Contains(strings.Join(strings.Fields(text), " "), word) {
 			t.Errorf("%q is not in:\n%s", word, text)
 		}
 	}

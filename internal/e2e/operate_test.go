@@ -50,22 +50,12 @@ func decodeLines[T any](t *testing.T, output string) (values []T) {
 	return values
 }
 
-// expectSaid compares with runs of spaces as one, so that a table's widths do not matter.
-func expectSaid(t *testing.T, output string, phrases ...string) {
-	t.Helper()
-	for _, phrase := range phrases {
-		if !strings.Contains(strings.Join(strings.Fields(output), " "), phrase) {
-			t.Errorf("%q is missing from:\n%s", phrase, output)
-		}
-	}
-}
-
 func expectRefusal(t *testing.T, result testbed.Result, phrase string) {
 	t.Helper()
 	if result.Code == 0 {
 		t.Errorf("want a refusal that says %q, got %s", phrase, result)
 	}
-	expectSaid(t, result.Stderr, phrase)
+	wantWords(t, result.Stderr, phrase)
 }
 
 func TestOperatorMendsABadDeployWithNoServerRunning(t *testing.T) {
@@ -76,16 +66,16 @@ func TestOperatorMendsABadDeployWithNoServerRunning(t *testing.T) {
 	}
 	postOrder(t, server, "evt_1", 1)
 	server.AwaitIdle()
-	expectSaid(t, server.Output("status"), "ledger has 5 dead letters", "shop 100 1 0 0 0", "ledger 95 5 0", `5 shop ledger failed`, `"positive"`)
+	wantWords(t, server.Output("status"), "ledger has 5 dead letters", "shop 100 1 0 0 0", "ledger 95 5 0", `5 shop ledger failed`, `"positive"`)
 	server.Stop()
 
 	letters := decodeLines[operate.DeadLetter](t, server.Output("dead", "list", "--json"))
 	if len(letters) != 5 || letters[0].Source != "shop" || letters[0].Handler != "ledger" || letters[0].Attempts != 1 {
 		t.Fatalf("dead letters: %+v", letters)
 	}
-	expectSaid(t, server.Output("dead", "show", "evt_20"), `"amount": 0`, "failed in ledger, after 1 attempt", "tally done")
-	expectSaid(t, server.Output("dead", "list", "--groups", "--error", "POSITIVE"), "5 dead letters in all")
-	expectSaid(t, server.Output("dead", "replay", "--handler", "ledger", "--since", "1h", "--dry-run"), "Would replay 5 dead letters")
+	wantWords(t, server.Output("dead", "show", "evt_20"), `"amount": 0`, "failed in ledger, after 1 attempt", "tally done")
+	wantWords(t, server.Output("dead", "list", "--groups", "--error", "POSITIVE"), "5 dead letters in all")
+	wantWords(t, server.Output("dead", "replay", "--handler", "ledger", "--since", "1h", "--dry-run"), "Would replay 5 dead letters")
 	for phrase, args := range map[string][]string{
 		"needs a filter":        {"dead", "replay", "--yes"},
 		"add --yes":             {"dead", "replay", "--all"},
@@ -100,16 +90,16 @@ func TestOperatorMendsABadDeployWithNoServerRunning(t *testing.T) {
 	}
 
 	server.Exec("alter table effects drop constraint positive")
-	expectSaid(t, server.Output("dead", "replay", "evt_20", "--actor", "ada"), "Replayed 1 dead letter.")
-	expectSaid(t, server.Output("dead", "replay", "--all", "--limit", "3", "--rate", "100", "--yes", "--json"), `"count":3`)
-	expectSaid(t, server.Output("dead", "replay", "--all", "--yes"), "Replayed 1 dead letter.")
+	wantWords(t, server.Output("dead", "replay", "evt_20", "--actor", "ada"), "Replayed 1 dead letter.")
+	wantWords(t, server.Output("dead", "replay", "--all", "--limit", "3", "--rate", "100", "--yes", "--json"), `"count":3`)
+	wantWords(t, server.Output("dead", "replay", "--all", "--yes"), "Replayed 1 dead letter.")
 	server.Start()
 	server.AwaitIdle()
 	server.AwaitCount(100, effectsOf, "ledger")
 	server.AwaitCount(100, effectsOf, "tally")
-	expectSaid(t, server.Output("events", "show", "evt_20"), "replayed ledger by ada", "done ledger")
-	expectSaid(t, server.Output("audit"), "ada dead replay 1 id=evt_20", "dead replay 3 all")
-	expectSaid(t, server.Output("status", "--check"), "Nothing needs attention")
+	wantWords(t, server.Output("events", "show", "evt_20"), "replayed ledger by ada", "done ledger")
+	wantWords(t, server.Output("audit"), "ada dead replay 1 id=evt_20", "dead replay 3 all")
+	wantWords(t, server.Output("status", "--check"), "Nothing needs attention")
 }
 
 func TestOperatorPausesBackfillsImportsAndErases(t *testing.T) {
@@ -118,13 +108,13 @@ func TestOperatorPausesBackfillsImportsAndErases(t *testing.T) {
 	server.Output("migrate")
 	piped := server.CLI
 	piped.Stdin = "\ufeffevent_id\r\nold_1\r\n\r\nold_2\r\n"
-	expectSaid(t, piped.Output(t, "events", "import", "shop"), "Imported 2 of 2 IDs")
+	wantWords(t, piped.Output(t, "events", "import", "shop"), "Imported 2 of 2 IDs")
 	server.Output("pause", "ledger")
 	server.Start()
 
 	tail := server.CLI.Start(t, "events", "tail", "--source", "shop")
 	tail.AwaitLog("Waiting for events")
-	expectSaid(t, postOrder(t, server, "old_1", 1), "duplicate")
+	wantWords(t, postOrder(t, server, "old_1", 1), "duplicate")
 	expectRefusal(t, server.Run("events", "show", "old_1"), "was imported")
 	postOrder(t, server, "a", 1)
 	postOrder(t, server, "b", 2)
@@ -132,19 +122,19 @@ func TestOperatorPausesBackfillsImportsAndErases(t *testing.T) {
 	tail.Stop()
 
 	server.AwaitCount(2, effectsOf, "tally")
-	expectSaid(t, server.Output("status"), "ledger is paused, with 2 events waiting")
+	wantWords(t, server.Output("status"), "ledger is paused, with 2 events waiting")
 	expectRefusal(t, server.Run("events", "erase", "a", "--yes"), "1 event not erased")
 	server.Output("resume", "ledger")
 	server.AwaitCount(2, effectsOf, "ledger")
-	expectSaid(t, server.Output("events", "erase", "a", "--yes"), "Erased 1 event.")
+	wantWords(t, server.Output("events", "erase", "a", "--yes"), "Erased 1 event.")
 	expectRefusal(t, server.Run("events", "show", "a", "--body"), "erased")
-	expectSaid(t, postOrder(t, server, "a", 1), "duplicate")
+	wantWords(t, postOrder(t, server, "a", 1), "duplicate")
 
 	server.Configure(operatedShop + `  search: {source: shop, sql: "insert into effects values ('search', @id, 1)"}`)
 	expectRefusal(t, server.Run("events", "replay", "--handler", "search", "--yes"), "onceward migrate")
 	server.Restart()
 	for _, want := range []string{"Replayed 1 event.", "Replayed 0 events."} {
-		expectSaid(t, server.Output("events", "replay", "--handler", "search", "--yes"), want)
+		wantWords(t, server.Output("events", "replay", "--handler", "search", "--yes"), want)
 		server.AwaitIdle()
 	}
 	server.Output("events", "replay", "--handler", "search", "--id", "b", "--again")
@@ -164,10 +154,10 @@ func TestInterruptedReplayOfFinishedEventsGoesOnWithoutRepeats(t *testing.T) {
 	server.AwaitCount(6, effectsOf, "tally")
 	slow.Signal(syscall.SIGINT)
 	slow.AwaitLog("will repeat")
-	expectSaid(t, slow.Logs(), "Replayed 1 event.", "interrupted")
+	wantWords(t, slow.Logs(), "Replayed 1 event.", "interrupted")
 
 	began := regexp.MustCompile(`--continue (\S+),`).FindStringSubmatch(slow.Logs())[1]
-	expectSaid(t, server.Output(append(again, "--continue", began)...), "Replayed 4 events.")
+	wantWords(t, server.Output(append(again, "--continue", began)...), "Replayed 4 events.")
 	server.AwaitIdle()
 	server.AwaitCount(10, effectsOf, "tally")
 }

@@ -30,9 +30,9 @@ func TestRetentionOfSecondsKeepsUpWithSteadyLoad(t *testing.T) {
 	server.AwaitCount(0, "select count(*) from onceward.tallies")
 	server.AwaitCount(2, "select count(*) from onceward.history")
 	server.AwaitCount(sent, effectsOf, "ledger")
-	expectSaid(t, postOrder(t, server, "poison", 0), "duplicate")
-	expectSaid(t, server.Output("status", "--json"), fmt.Sprintf(`"accepted":%d,`, sent+1))
-	expectSaid(t, server.Output("dead", "show", "poison"), `"amount": 0`)
+	wantWords(t, postOrder(t, server, "poison", 0), "duplicate")
+	wantWords(t, server.Output("status", "--json"), fmt.Sprintf(`"accepted":%d,`, sent+1))
+	wantWords(t, server.Output("dead", "show", "poison"), `"amount": 0`)
 }
 
 func TestRepeatIsADuplicateAfterItsBodyIsPruned(t *testing.T) {
@@ -40,7 +40,7 @@ func TestRepeatIsADuplicateAfterItsBodyIsPruned(t *testing.T) {
 	server := operatedSetup().Start(t, "retention: {payloads: 1s}"+operatedShop)
 	postOrder(t, server, "evt_1", 1)
 	server.AwaitCount(0, "select count(*) from onceward.events")
-	expectSaid(t, postOrder(t, server, "evt_1", 1), "duplicate")
+	wantWords(t, postOrder(t, server, "evt_1", 1), "duplicate")
 	expectRefusal(t, server.Run("events", "show", "evt_1"), "its body has been pruned")
 	server.AwaitCount(1, effectsOf, "ledger")
 }
@@ -67,7 +67,7 @@ func TestConsumerRecreatedOverPrunedKeysRepeatsNoEffect(t *testing.T) {
 	server.Start()
 	server.AwaitCount(30, "select count(*) from onceward.dead_letters where reason = 'too_old'")
 	server.AwaitCount(31, effectsOf, "ledger")
-	expectSaid(t, server.Output("dead", "replay", "--all", "--yes"), "Replayed 0 dead letters", "Left 30")
+	wantWords(t, server.Output("dead", "replay", "--all", "--yes"), "Replayed 0 dead letters", "Left 30")
 	server.AwaitIdle()
 	server.AwaitCount(31, effectsOf, "ledger")
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -121,9 +122,7 @@ func (h *HTTP) label(ctx context.Context, header http.Header, attempt Attempt) {
 	if header["Content-Type"] == nil {
 		header.Set("Content-Type", contentTypeOf(attempt.View()))
 	}
-	for name, values := range h.header {
-		header[name] = values
-	}
+	maps.Copy(header, h.header)
 	header[sourceHeader] = []string{attempt.Source}
 	header[idHeader] = []string{attempt.ID}
 	header[typeHeader] = []string{attempt.Type}
