@@ -34,6 +34,8 @@ type batchLoop struct {
 	running      int
 	runningBytes int
 	size         int
+	// quickest is the least time that a batch has taken since the last one of a single event.
+	quickest time.Duration
 	// parts are the pieces of failed batches, which go before new work.
 	parts       []store.ClaimParams
 	lastStart   time.Time
@@ -130,13 +132,20 @@ func (l *batchLoop) learn(b *batch) {
 		l.turnsUntil = time.Now().Add(turnTime)
 	}
 	count := len(b.deliveries)
-	slow := b.took > batchTarget && b.took/time.Duration(count) > time.Millisecond
+	if b.committed && (count == 1 || b.took < l.quickest) {
+		l.quickest = b.took
+	}
+	// What even the quickest batch takes, such as the wait for a standby, no smaller one would save.
+	target := max(batchTarget, 2*l.quickest)
+	slow := b.took > target && b.took/time.Duration(count) > time.Millisecond
 	switch {
 	case l.changesSession:
+	case 2*count < l.size && b.bytes < maxBatchBytes:
+		// A few retries, or a piece of a failed batch, say nothing of full ones.
 	case len(b.parts) > 0:
 		l.size = max(1, min(l.size, count)/2)
 	case slow:
-		l.size = max(1, min(l.size, int(time.Duration(count)*batchTarget/b.took)))
+		l.size = max(1, min(l.size, int(time.Duration(count)*target/b.took)))
 	case b.bytes >= maxBatchBytes:
 		l.size = count
 	case count >= l.size && b.committed:
