@@ -29,6 +29,16 @@ func TestPublishSendsEachEventOnceWithoutControlHeaders(t *testing.T) {
 		last.Header.Get("Onceward-Event-Id") != "b" || last.Header.Get("Nats-Rollup") != "" {
 		t.Errorf("the stream ends in %+v", last)
 	}
+
+	for range 2 {
+		s.Output("events", "replay", "--handler", "relay", "--id", "a", "--again", "--yes")
+		s.AwaitIdle()
+	}
+	last, err = stream.GetLastMsgForSubject(t.Context(), "out")
+	testbed.Must(t, err)
+	if last.Sequence != 4 {
+		t.Errorf("%d messages after two reruns that were asked for, want 4", last.Sequence)
+	}
 }
 
 func TestAnUnacknowledgedPublishIsRepeatedOnlyInsideTheWindow(t *testing.T) {

@@ -28,7 +28,7 @@ type recentEvent struct {
 	age    int
 }
 
-func weight(e *event.Event) int { return cap(e.Body) + eventOverhead }
+func weight(e *event.Event) int { return e.Footprint() + eventOverhead }
 
 func (r *recentEvents) add(work []inbox.Work) {
 	r.mu.Lock()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/handler"
+	"github.com/onceward/onceward/internal/loop"
 	"github.com/onceward/onceward/internal/store"
 )
 
@@ -43,10 +44,8 @@ func (d *Dispatcher) watch(ctx context.Context) {
 			}
 			nextSweep = time.Now().Add(sweepInterval)
 		}
-		select {
-		case <-ctx.Done():
+		if !loop.Sleep(ctx, pause) {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

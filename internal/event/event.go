@@ -33,6 +33,15 @@ type Event struct {
 	Read *View
 }
 
+// Footprint estimates the memory that the body and its parsed forms hold.
+func (e *Event) Footprint() int {
+	if e.Read == nil || e.Read.form == nil {
+		return cap(e.Body)
+	}
+	const perField = 100
+	return 2*cap(e.Body) + len(e.Read.json) + perField*len(e.Read.form)
+}
+
 // View returns a view of the caller's own, which parses nothing that admission already has.
 func (e *Event) View() *View {
 	var view View

@@ -34,7 +34,7 @@ create function onceward.enqueue(
     rechecks boolean[], in_background boolean
 ) returns void
 language plpgsql
-set plan_cache_mode = force_generic_plan set jit = off
+set plan_cache_mode = force_generic_plan set jit = off set enable_seqscan = off
 as $$
 declare
     heads integer[];
@@ -77,6 +77,19 @@ begin
         case when not lane.behind and predecessors[i] = 0 then now() end
     from generate_subscripts(seqs, 1) i,
         lateral (select order_keys[i] <> '' and not is_head[i] as behind) lane;
+
+    -- A rerun needs a replay number of its own, or a broker would drop its message as a repeat.
+    if in_background then
+        update onceward.deliveries d
+        set replays = 1 + (
+            select count(*) from onceward.history h
+            where h.event_seq = d.event_seq and h.handler_id = d.handler_id and h.kind = 'replayed')
+        where d.ctid = any(array(
+            select added.ctid
+            from generate_subscripts(seqs, 1) i,
+                lateral (select ctid from onceward.deliveries where event_seq = seqs[i] and handler_id = handler_ids[i] offset 0) added
+            where exists (select from onceward.history h where h.event_seq = seqs[i] and h.handler_id = handler_ids[i] offset 0)));
+    end if;
 end $$;
 
 -- unblock lets go whatever waited for a handler's deliveries of these events, if they are
