@@ -206,7 +206,8 @@ func (b *batch) settleAlone(res result) result {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(b.attempts), lastSettling)
 	defer cancel()
 	p := b.DB.Pipeline(store.Limits{Lock: time.Second})
-	applied, err := int32(1), error(nil)
+	var err error
+	applied := int32(1)
 	if res.ends() {
 		b.settle(ctx, p, []*result{&res})
 		err = p.Flush(ctx)

@@ -56,7 +56,7 @@ func (r *runner) blameless(ctx context.Context, session *store.Session, err erro
 	case err == nil:
 		return handler.Verdict{}, false
 	case state == serializationFailure || state == deadlock:
-		return postponed(handler.DescribeSQLError(err), rand.N(contentionWait)), true //nolint:gosec // Jitter needs no secrecy.
+		return postponed(handler.DescribeSQLError(err), rand.N(contentionWait)), true
 	case r.attempts.Err() != nil:
 		return postponed("the replica was stopping", 0), true
 	case ctx.Err() == nil && !errors.Is(err, context.DeadlineExceeded) &&
@@ -89,7 +89,7 @@ func (r *runner) decide(res *result) {
 // backoff doubles with each attempt, less up to a fifth so that failures drift apart.
 func backoff(schedule config.Retry, spent int) time.Duration {
 	full := min(float64(schedule.First)*math.Pow(2, float64(spent)), float64(schedule.Max))
-	return time.Duration(full * (1 - rand.Float64()/5)) //nolint:gosec // Jitter needs no secrecy.
+	return time.Duration(full * (1 - rand.Float64()/5))
 }
 
 func (r *runner) settlement(results ...*result) store.SettleParams {

@@ -73,7 +73,7 @@ func (t *Transport) CloseIdleConnections() { t.inner.CloseIdleConnections() }
 func RetryAfter(header http.Header) (time.Duration, bool) {
 	value := strings.TrimSpace(header.Get("Retry-After"))
 	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
-		return time.Duration(seconds) * time.Second, true //nolint:gosec // At most 32 bits.
+		return time.Duration(seconds) * time.Second, true
 	}
 	if at, err := http.ParseTime(value); err == nil {
 		return max(time.Until(at), 0), true
