@@ -126,7 +126,8 @@ func (a audit) checkDeadLetter(e *event, done map[effect]int) {
 	default:
 		return
 	}
-	if count != 1 {
+	// Without an ID the subject tells events apart, so a copy through the other door is held too.
+	if count != 1 && (e.kind != nameless || count != 2) {
 		a.add(NothingSilent, "%s has %d dead letters, not one", letter, count)
 	}
 }
