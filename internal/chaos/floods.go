@@ -102,5 +102,8 @@ func (g *siege) nestedBodies(ctx context.Context, seen *outcomes) {
 // hugeBodies have a signature of the right shape, so that only reading them shows it to be wrong.
 func (g *siege) hugeBodies(ctx context.Context, seen *outcomes) {
 	body := bytes.Repeat([]byte("a"), 25e6)
-	together(ctx, 300, func() { g.sendAs(ctx, seen, signed(nil), body) })
+	together(ctx, 300, func() {
+		g.sendAs(ctx, seen, signed(nil), body)
+		sleep(ctx, time.Second)
+	})
 }

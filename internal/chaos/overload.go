@@ -46,9 +46,10 @@ func Overload(ctx context.Context, options Options, out io.Writer) error {
 	g.besideHonest(ctx, "300 forged 25 MB bodies at once", g.hugeBodies)
 	g.besideHonest(ctx, "the last three together", g.slowConnections, g.nestedBodies, g.hugeBodies)
 
-	resume := silence(s.replicaLinks()...)
-	silent := g.during(ctx, g.honest)[0]
-	resume()
+	silent := g.during(ctx, func(ctx context.Context, seen *outcomes) {
+		defer silence(s.replicaLinks()...)()
+		g.honest(ctx, seen)
+	})[0]
 	fmt.Fprintf(out, "a silent database\n  honest: %s\n", silent)
 	g.require(silent.count(http.StatusServiceUnavailable) == silent.total() && silent.quantile(1) < promptAnswer, "a silent database gave no prompt 503")
 
@@ -69,6 +70,8 @@ func (g *siege) require(held bool, breach string) {
 type flood func(ctx context.Context, seen *outcomes)
 
 func (g *siege) during(ctx context.Context, floods ...flood) []*outcomes {
+	// What the last flood left behind is no part of this one.
+	g.require(g.awaitIdle(ctx) == nil, "work is stuck after a flood")
 	ctx, cancel := context.WithTimeout(ctx, floodTime)
 	defer cancel()
 	var running sync.WaitGroup
