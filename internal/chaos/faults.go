@@ -26,6 +26,7 @@ var parts = [][]fault{
 		{name: "terminate", inject: (*stage).terminateReplica},
 		{name: "freeze", inject: (*stage).freezeReplica},
 		{name: "freeze-in-transaction", inject: (*stage).freezeInTransaction},
+		{name: "connection-lost", inject: (*stage).loseConnection},
 		{name: "rolling-restart", inject: (*stage).rollOut},
 		{name: "fatal-handler", inject: (*stage).sendFatalEvent},
 	},
@@ -35,7 +36,6 @@ var parts = [][]fault{
 		{name: "postgres-silent", inject: (*stage).silencePostgres},
 		{name: "postgres-gone", inject: (*stage).removePostgres, once: true},
 		{name: "commit-cut", inject: (*stage).cutCommits},
-		{name: "connection-lost", inject: (*stage).loseConnection},
 	},
 	{
 		{name: "nats-leader", inject: (*stage).killLeader},

@@ -81,23 +81,6 @@ func (s *stage) cutCommits(ctx context.Context, random *rand.Rand) error {
 	return nil
 }
 
-// loseConnection drops one connection in mid-transaction and tells neither end, as a NAT does.
-// Its replica stays healthy, and Postgres keeps its locks.
-func (s *stage) loseConnection(ctx context.Context, random *rand.Rand) error {
-	r, midMessage := pick(random, s.replicas...), random.IntN(2) == 0
-	caught, release, err := r.catchInTransaction(ctx)
-	if err != nil {
-		return err
-	}
-	defer caught.cut()
-	if midMessage {
-		caught.passHalf()
-	}
-	caught.lost.Store(true)
-	release()
-	return s.awaitTakeover(ctx, "a connection of "+r.name)
-}
-
 // holdTransaction keeps a snapshot open, so that no finished row of the queue can be cleared away.
 func (s *stage) holdTransaction(ctx context.Context, _ *rand.Rand) error {
 	return await(ctx, func(opening context.Context) error {

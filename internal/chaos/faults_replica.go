@@ -53,6 +53,23 @@ func (s *stage) stopReplica(ctx context.Context, r *replica, signal syscall.Sign
 	return s.awaitTakeover(ctx, r.name)
 }
 
+// loseConnection drops one connection in mid-transaction and tells neither end, as a NAT does.
+// Its replica stays healthy, and Postgres keeps its locks.
+func (s *stage) loseConnection(ctx context.Context, random *rand.Rand) error {
+	r, midMessage := pick(random, s.replicas...), random.IntN(2) == 0
+	caught, release, err := r.catchInTransaction(ctx)
+	if err != nil {
+		return err
+	}
+	defer caught.cut()
+	if midMessage {
+		caught.passHalf()
+	}
+	caught.lost.Store(true)
+	release()
+	return s.awaitTakeover(ctx, "a connection of "+r.name)
+}
+
 // catchInTransaction waits until the replica sends statements in an open transaction, and holds them back.
 func (r *replica) catchInTransaction(ctx context.Context) (_ *chunk, release func(), _ error) {
 	caught, released := make(chan *chunk), make(chan struct{})
