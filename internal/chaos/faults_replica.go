@@ -26,7 +26,7 @@ func (s *stage) freezeInTransaction(ctx context.Context, random *rand.Rand) erro
 	return s.stopReplica(ctx, pick(random, s.replicas...), syscall.SIGSTOP, true)
 }
 
-// stopReplica keeps a replica dead or frozen until the others have done its database work.
+// stopReplica keeps a replica dead or frozen until the others have taken over its database work.
 func (s *stage) stopReplica(ctx context.Context, r *replica, signal syscall.Signal, inTransaction bool) error {
 	if err := s.awaitReady(ctx, r); err != nil {
 		return err
@@ -94,25 +94,29 @@ func (r *replica) catchInTransaction(ctx context.Context) (_ *chunk, release fun
 
 // heldWork finds the deliveries of handlers with database effects that some replica has locked or leased.
 const heldWork = `
-select d.event_seq, d.handler_id from onceward.deliveries d join onceward.handlers h on h.id = d.handler_id
+select d.event_seq, d.handler_id, d.xmin::text from onceward.deliveries d join onceward.handlers h on h.id = d.handler_id
 where h.name ~ '^(ledger|receipt|project|sequence|fold|added)' and not d.dead
     and (d.lease_until is not null or (d.due_at is not null and d.xmax <> '0'))`
 
-const unfinishedWork = `
-select count(*) from onceward.deliveries
-where (event_seq, handler_id) in (select * from unnest($1::bigint[], $2::integer[])) and not dead`
+// untouchedWork counts those that no replica has since finished, or put back in the queue.
+const untouchedWork = `
+select count(*) from unnest($1::bigint[], $2::integer[], $3::text[]) held (seq, handler, version),
+    lateral (select from onceward.deliveries d
+        where d.event_seq = seq and d.handler_id = handler and d.xmin::text = version offset 0) same`
 
-// awaitTakeover times how long the work that is held just now takes to finish. The clock stands
+// awaitTakeover times how long the work that is held just now takes to move on. The clock stands
 // still while another fault keeps everyone from Postgres.
 func (s *stage) awaitTakeover(ctx context.Context, whose string) error {
 	var seqs []int64
 	var handlers []int32
+	var versions []string
 	err := await(ctx, func(ctx context.Context) error {
 		var seq int64
 		var handler int32
+		var version string
 		rows, _ := s.db.pool.Query(ctx, heldWork)
-		_, err := pgx.ForEachRow(rows, []any{&seq, &handler}, func() error {
-			seqs, handlers = append(seqs, seq), append(handlers, handler)
+		_, err := pgx.ForEachRow(rows, []any{&seq, &handler, &version}, func() error {
+			seqs, handlers, versions = append(seqs, seq), append(handlers, handler), append(versions, version)
 			return nil
 		})
 		return err
@@ -122,11 +126,11 @@ func (s *stage) awaitTakeover(ctx context.Context, whose string) error {
 	}
 	var took time.Duration
 	for left, last := len(seqs), time.Now(); left > 0 && sleep(ctx, 250*time.Millisecond); last = time.Now() {
-		if s.db.down.Load() || s.db.pool.QueryRow(ctx, unfinishedWork, seqs, handlers).Scan(&left) != nil {
+		if s.db.down.Load() || s.db.pool.QueryRow(ctx, untouchedWork, seqs, handlers, versions).Scan(&left) != nil {
 			continue
 		}
 		if took += time.Since(last); took > s.Takeover && left > 0 {
-			s.findings.add(Recovery, "%d deliveries held by %s were not finished after %s", left, whose, s.Takeover)
+			s.findings.add(Recovery, "%d deliveries held by %s were not taken over after %s", left, whose, s.Takeover)
 			break
 		}
 	}

@@ -17,7 +17,7 @@ import (
 const (
 	secret        = "chaos-secret"
 	senderTimeout = 5 * time.Second
-	resendPause   = 250 * time.Millisecond
+	resendPause   = 500 * time.Millisecond
 	// repeatOneIn is how often a sender repeats a delivery that did not fail.
 	repeatOneIn = 4
 	// catchUp is how many times their rate senders may reach after an outage.
@@ -39,11 +39,11 @@ type crowd struct {
 // load sends until stop is closed, and returns once all that it began is acknowledged.
 func (s *stage) load(ctx context.Context, stop <-chan struct{}) {
 	crowds := []crowd{
-		{64, 0.45, s.payer(s.postWebhook)},
-		{64, 0.38, s.payer(s.publishMessage)},
-		{lanes, 0.04, s.orderer(s.postWebhook, 0)},
-		{lanes, 0.08, s.orderer(s.publishMessage, lanes)},
-		{32, 0.05, s.callGateway},
+		{192, 0.35, s.payer(s.postWebhook)},
+		{384, 0.56, s.payer(s.publishMessage)},
+		{lanes, 0.02, s.orderer(s.postWebhook, 0)},
+		{lanes, 0.05, s.orderer(s.publishMessage, lanes)},
+		{32, 0.02, s.callGateway},
 	}
 	var senders sync.WaitGroup
 	for i, c := range crowds {

@@ -44,8 +44,8 @@ var mix = map[source][]struct {
 	kind  kind
 	share int
 }{
-	payments: {{receipt, 100}, {project, 40}, {charge, 40}, {notify, 30}, {call, 30}, {publish, 30}, {invalid, 1}, {nameless, 1}, {disputed, 1}},
-	orders:   {{fold, 200}},
+	payments: {{receipt, 50}, {project, 15}, {charge, 15}, {notify, 10}, {call, 10}, {publish, 10}, {invalid, 1}, {nameless, 1}, {disputed, 1}},
+	orders:   {{fold, 100}},
 }
 
 // event is something that a sender delivers until it is acknowledged.
