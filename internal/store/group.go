@@ -53,12 +53,14 @@ type Group[J any] struct {
 	bytes        int
 	running      int
 	lastStart    time.Time
+	room         room
 }
 
 type entry[J any] struct {
 	job        J
 	size       Size
 	queued     time.Time
+	place      int
 	callerGone <-chan struct{}
 	done       chan error
 }
@@ -88,7 +90,7 @@ func (g *Group[J]) Do(ctx context.Context, job J, size Size) error {
 func (g *Group[J]) Behind() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return len(g.waiting) > 0 && time.Since(g.waiting[0].queued) > maxDelay
+	return g.room.full() || (len(g.waiting) > 0 && time.Since(g.waiting[0].queued) > maxDelay)
 }
 
 func (g *Group[J]) add(e *entry[J]) bool {
@@ -97,6 +99,7 @@ func (g *Group[J]) add(e *entry[J]) bool {
 	if g.bytes > 0 && g.bytes+e.size.Bytes > maxWaitingBytes {
 		return false
 	}
+	e.place = g.room.enter()
 	g.waiting, g.waitingItems, g.bytes = append(g.waiting, e), g.waitingItems+e.size.Items, g.bytes+e.size.Bytes
 	if g.worthACommit(e.queued) {
 		g.running++
@@ -202,7 +205,10 @@ func (g *Group[J]) finish(entries []*entry[J], err error) {
 		freed += e.size.Bytes
 	}
 	g.mu.Lock()
-	g.bytes -= freed
+	g.bytes, g.room.pending = g.bytes-freed, g.room.pending-len(entries)
+	if last := entries[len(entries)-1]; err == nil {
+		g.room.learn(last.place, time.Since(last.queued))
+	}
 	g.mu.Unlock()
 	for _, e := range entries {
 		e.done <- err

@@ -1,0 +1,39 @@
+package store
+
+import "time"
+
+const (
+	// leastRoom is how many jobs may be pending, however slow Postgres has been.
+	leastRoom = 64
+	// wantedDelay is how long a job should take while more arrive than Postgres commits.
+	wantedDelay = maxDelay * 2 / 3
+)
+
+// room bounds the pending jobs by what Postgres has lately committed in wantedDelay. A bound
+// on their age is not enough: at ten times its rate, one second of arrivals is ten of work.
+type room struct {
+	pending int
+	// limit is zero, for none, from when the queue is keeping up until a job is late.
+	limit int
+}
+
+func (r *room) full() bool { return r.limit > 0 && r.pending >= r.limit }
+
+// enter gives a job's place among those pending.
+func (r *room) enter() int {
+	r.pending++
+	return r.pending
+}
+
+// learn takes the rate of commits from the time that a job took to be committed from its place.
+func (r *room) learn(place int, took time.Duration) {
+	fits := max(leastRoom, int(time.Duration(place)*wantedDelay/max(took, time.Millisecond)))
+	switch {
+	case took > maxDelay:
+		r.limit = fits
+	case r.pending == 0 && took < wantedDelay/4:
+		r.limit = 0
+	case r.limit > 0:
+		r.limit = max(r.limit, min(fits, 2*r.limit))
+	}
+}
