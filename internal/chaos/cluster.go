@@ -82,7 +82,8 @@ func (s *stage) openCluster(ctx context.Context) error {
 	}
 	c.url = strings.Join(urls, ",")
 	conn, err := nats.Connect(c.url, nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1),
-		nats.ReconnectWait(250*time.Millisecond), nats.ReconnectBufSize(-1))
+		nats.ReconnectWait(250*time.Millisecond), nats.ReconnectBufSize(-1),
+		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})) // Each publish reports its own failure.
 	if err != nil {
 		return err
 	}
