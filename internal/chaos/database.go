@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -96,6 +97,9 @@ func (d *database) addStandby(ctx context.Context) error {
 	}
 	backup := exec.CommandContext(ctx, filepath.Join(filepath.Dir(server), "pg_basebackup"),
 		"--pgdata", data, "--dbname", d.primary.URL("postgres"), "--checkpoint=fast", "--no-sync", "--no-manifest")
+	// It forks, and a child that outlived it would keep its output open.
+	backup.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	backup.Cancel = func() error { return syscall.Kill(-backup.Process.Pid, syscall.SIGKILL) }
 	if output, err := backup.CombinedOutput(); err != nil {
 		return fmt.Errorf("pg_basebackup: %w\n%s", err, output)
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	floodTime   = 10 * time.Second
+	floodTime   = 15 * time.Second
 	memoryLimit = 512 << 20
 	// promptAnswer is the promised two seconds, and some slack for a sender that shares the machine.
 	promptAnswer = 2500 * time.Millisecond
