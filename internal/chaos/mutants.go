@@ -25,7 +25,8 @@ type Mutant struct {
 var Mutants = []Mutant{
 	{
 		Name: "reply-before-commit", Breaks: NothingLost, Faults: []string{"kill", "postgres-crash"},
-		file: "internal/inbox/inbox.go", sound: "case err := <-j.done:", defective: "case <-time.After(0):\nreturn nil\ncase err := <-j.done:",
+		file: "internal/inbox/commit.go", sound: "return size.Items, in.group.Do(ctx, items[:size.Items], size)",
+		defective: "go in.group.Do(context.Background(), items[:size.Items], size)\nreturn size.Items, nil",
 	},
 	{
 		Name: "ack-before-commit", Breaks: NothingLost, Faults: []string{"kill", "postgres-crash"},
