@@ -28,7 +28,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 			t.Errorf("%s never happened", name)
 		}
 	}
-	for _, handler := range strings.Fields("ledger receipt project charge notify call publish sequence fold api") {
+	for handler := range strings.FieldsSeq("ledger receipt project charge notify call publish sequence fold api") {
 		if report.Effects[handler] == 0 {
 			t.Errorf("%s had no effect", handler)
 		}

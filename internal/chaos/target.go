@@ -63,9 +63,10 @@ func (t *target) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.Copy(io.Discard, r.Body)
 	e := effect{handler: strings.TrimPrefix(r.URL.Path, "/"), event: r.Header.Get("Onceward-Event-Id")}
 	key := r.Header.Get("Idempotency-Key")
-	if e.handler == gatewayHandler {
+	switch e.handler {
+	case gatewayHandler:
 		e.event = key
-	} else if e.handler == "elsewhere" {
+	case "elsewhere":
 		t.findings.add(OutsideOnce, "a redirect was followed")
 	}
 	seen := t.see(e, key)
