@@ -93,11 +93,11 @@ func (r *replica) catchInTransaction(ctx context.Context) (_ *chunk, release fun
 }
 
 // heldWork finds the deliveries of handlers with database effects that some replica has locked or leased.
-// A row that was put back in the queue keeps its writer's lock mark, which holds nothing.
+// The mark of a transaction that has ended holds nothing: such a row only waits its turn.
 const heldWork = `
 select d.event_seq, d.handler_id, d.xmin::text from onceward.deliveries d join onceward.handlers h on h.id = d.handler_id
 where h.name ~ '^(ledger|receipt|project|sequence|fold|added)' and not d.dead
-    and (d.lease_until is not null or (d.due_at is not null and d.xmax <> '0' and d.xmax <> d.xmin))`
+    and (d.lease_until is not null or d.xmax = any(array(select transactionid from pg_locks)))`
 
 // untouchedWork counts those that no replica has since finished, or put back in the queue.
 const untouchedWork = `
