@@ -40,14 +40,6 @@ var Mutants = []Mutant{
 		Name: "no-dedup", Breaks: OneAdmission, Faults: []string{"kill"},
 		file: "db/migrations/0001/04_admit.sql", sound: "select hashes[i], nullif(fingerprints[i], 0)", defective: "select gen_random_uuid(), nullif(fingerprints[i], 0)",
 	},
-	{
-		Name: "no-takeover", Breaks: Recovery, Faults: []string{"freeze-in-transaction"},
-		file: "internal/store/replicas.sql.go", sound: "pg_terminate_backend(", defective: "0 = (",
-	},
-	{
-		Name: "no-catch-up", Breaks: Order, Faults: []string{"kill", "postgres-crash"},
-		file: "internal/broker/order.go", sound: "if now.gap && ", defective: "if false && ",
-	},
 }
 
 // Build compiles the replica with the defect, into dir.

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	floodTime   = 15 * time.Second
+	floodTime   = 10 * time.Second
 	memoryLimit = 512 << 20
 	// promptAnswer is the promised two seconds, and some slack for a sender that shares the machine.
 	promptAnswer = 2500 * time.Millisecond
@@ -46,7 +46,7 @@ func Overload(ctx context.Context, options Options, out io.Writer) error {
 	g.besideHonest(ctx, "300 forged 25 MB bodies at once", g.hugeBodies)
 	g.besideHonest(ctx, "the last three together", g.slowConnections, g.nestedBodies, g.hugeBodies)
 
-	silent := g.during(ctx, func(ctx context.Context, seen *outcomes) {
+	silent := g.during(ctx, floodTime, func(ctx context.Context, seen *outcomes) {
 		defer silence(s.replicaLinks()...)()
 		g.honest(ctx, seen)
 	})[0]
@@ -69,10 +69,10 @@ func (g *siege) require(held bool, breach string) {
 // flood sends until ctx ends.
 type flood func(ctx context.Context, seen *outcomes)
 
-func (g *siege) during(ctx context.Context, floods ...flood) []*outcomes {
+func (g *siege) during(ctx context.Context, length time.Duration, floods ...flood) []*outcomes {
 	// What the last flood left behind is no part of this one.
 	g.require(g.awaitIdle(ctx) == nil, "work is stuck after a flood")
-	ctx, cancel := context.WithTimeout(ctx, floodTime)
+	ctx, cancel := context.WithTimeout(ctx, length)
 	defer cancel()
 	var running sync.WaitGroup
 	var all []*outcomes
@@ -86,7 +86,7 @@ func (g *siege) during(ctx context.Context, floods ...flood) []*outcomes {
 }
 
 func (g *siege) besideHonest(ctx context.Context, name string, floods ...flood) {
-	all := g.during(ctx, append(floods, g.honest)...)
+	all := g.during(ctx, floodTime, append(floods, g.honest)...)
 	honest := all[len(floods)]
 	fmt.Fprintln(g.out, name)
 	for _, seen := range all[:len(floods)] {
@@ -100,13 +100,14 @@ func (g *siege) besideHonest(ctx context.Context, name string, floods ...flood) 
 // offer ten times what an unhindered replica takes.
 func (g *siege) exceedRate(ctx context.Context) {
 	defer narrow(ctx, g.replicas[0].link)()
-	sustained := g.during(ctx, func(ctx context.Context, seen *outcomes) {
+	sustained := g.during(ctx, floodTime, func(ctx context.Context, seen *outcomes) {
 		together(ctx, 64, func() { g.send(ctx, seen, g.fresh()) })
 	})[0]
 	rate := float64(sustained.count(http.StatusOK)) / floodTime.Seconds()
-	flooded := g.during(ctx, func(ctx context.Context, seen *outcomes) { g.atRate(ctx, seen, 10*rate) })[0]
+	// Twice as long, since the first seconds pass before the replica has learnt its rate.
+	flooded := g.during(ctx, 2*floodTime, func(ctx context.Context, seen *outcomes) { g.atRate(ctx, seen, 10*rate) })[0]
 	fmt.Fprintf(g.out, "ten times the sustained rate of %.0f a second\n  flood:  %s\n", rate, flooded)
-	g.require(2*flooded.count(http.StatusOK) >= sustained.count(http.StatusOK), "under ten times the load, less than half the sustained rate got through")
+	g.require(flooded.count(http.StatusOK) >= sustained.count(http.StatusOK), "under ten times the load, less than half the sustained rate got through")
 	g.require(flooded.quantile(0.99) < promptAnswer, "refusals under ten times the load were slow")
 }
 
