@@ -72,6 +72,7 @@ func TestCopiesConflictsAndEventsWithoutAnID(t *testing.T) {
 	d.expect("accepted duplicate held:conflict duplicate:conflict held:unidentified duplicate:unidentified held:unidentified",
 		message(first), message(same), message(other), message(other), message(bare), message(bare), message(""))
 	d.expect("duplicate duplicate:conflict duplicate:unidentified", message(first), message(other), message(bare))
+	d.expect("duplicate:unidentified", event.Message{Body: []byte(bare), Subject: "shop.events"})
 	d.expectCount(1, "onceward.deliveries")
 	d.expectCount(3, "onceward.dead_letters")
 	d.expectCount(1, "onceward.events where held_as is null and body = '"+first+"'")

@@ -93,7 +93,11 @@ var (
 // Where the ID should have been in a header, a misspelt selector must not merge different
 // events with equal bodies, so the headers that could hold an ID count as content.
 func (it *item) holdAsUnidentified(source *catalog.Source, problem error) {
-	parts := []string{source.Scope, string(event.Unidentified), string(it.content[:]), it.Type, it.Subject}
+	parts := []string{source.Scope, string(event.Unidentified), string(it.content[:]), it.Type}
+	// A provider's event is the same by either door, and only one of them has a subject.
+	if source.Config.Provider == "" || strings.Contains(source.Identifier.Rule(), string(event.Subject)) {
+		parts = append(parts, it.Subject)
+	}
 	if source.Identifier.IDFromHeader() {
 		for _, name := range slices.Sorted(maps.Keys(it.Header)) {
 			if mayIdentify.MatchString(name) && !perAttempt.MatchString(name) {
