@@ -14,6 +14,9 @@ select onceward.settle(@handler_id::integer, @seqs::bigint[], @tokens::bigint[],
 select onceward.settle(@handler_id::integer, @seqs::bigint[], @tokens::bigint[], @spent::integer[],
     @outcomes::text[], @details::text[], @waits_ms::integer[], @doubts::boolean[])::integer as applied;
 
+-- name: FinishLeased :one
+select onceward.finish_leased(@handler_id::integer, @seq::bigint, @token::bigint)::integer as followers;
+
 -- name: OldestDue :many
 select handler::integer, in_background::boolean, since::timestamptz from onceward.oldest_due(@handler_ids::integer[]);
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"runtime"
 	"sync"
 	"time"
 
@@ -15,14 +14,9 @@ import (
 	"github.com/onceward/onceward/internal/dispatch"
 )
 
-// heapFloor is counted by the garbage collector but never touched, so it takes no memory.
-// With a live heap of a few megabytes, collections would otherwise run without pause.
-const heapFloor = 24 << 20
-
 // Serve is Run with both listeners. It calls ready, if set, once they accept connections.
 func (a *App) Serve(ctx context.Context, ready func(listen, admin net.Addr)) error {
-	ballast := make([]byte, heapFloor)
-	defer runtime.KeepAlive(ballast)
+	paceCollector(ctx)
 	public, err := a.listen(ctx, a.Config.Listen, "listen")
 	var private net.Listener
 	if err == nil {

@@ -18,6 +18,8 @@ const (
 	leaseGrace = 5 * time.Second
 	// txLease need only last until a Go handler's transaction has locked its row.
 	txLease = 5 * time.Second
+	// straggle is the longest that free slots wait for more to become free.
+	straggle = 2 * time.Millisecond
 	// lastSettling is how long results may take to be recorded after a drain has run out.
 	lastSettling = 2 * time.Second
 )
@@ -52,9 +54,7 @@ func (l *leaseLoop) run(ctx context.Context) {
 	context.AfterFunc(l.attempts, func() { time.AfterFunc(lastSettling, giveUp) })
 	stop := ctx.Done()
 	for records.Err() == nil && (ctx.Err() == nil || l.running > 0 || len(l.unsettled) > 0) {
-		for len(l.results) > 0 {
-			l.collect(<-l.results)
-		}
+		l.gather()
 		var timer <-chan time.Time
 		if wait := time.Until(l.idleUntil); wait > 0 {
 			timer = time.After(wait)
@@ -71,6 +71,27 @@ func (l *leaseLoop) run(ctx context.Context) {
 		case <-l.queue.signal:
 		case <-timer:
 		case <-records.Done():
+		}
+	}
+}
+
+// gather collects the attempts that have ended. Under load it gives those still running a
+// moment to end too, since they then share a commit.
+func (l *leaseLoop) gather() {
+	for len(l.results) > 0 {
+		l.collect(<-l.results)
+	}
+	if l.running <= l.slots/4 || l.running == l.slots || !l.queue.pending() {
+		return
+	}
+	moment := time.NewTimer(straggle)
+	defer moment.Stop()
+	for l.running > l.slots/4 {
+		select {
+		case res := <-l.results:
+			l.collect(res)
+		case <-moment.C:
+			return
 		}
 	}
 }

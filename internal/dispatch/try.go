@@ -44,9 +44,8 @@ func (r *runner) tryInTx(ctx context.Context, attempt handler.Attempt, res *resu
 		return
 	}
 	defer session.Release()
-	res.Outcome = handler.Done
-	applied, err := session.SettleAndCount(ctx, store.SettleAndCountParams(r.settlement(res)))
-	if err != nil || applied == 0 {
+	followers, err := session.FinishLeased(ctx, store.FinishLeasedParams{HandlerID: r.handler.ID, Seq: res.Seq, Token: res.token})
+	if err != nil || followers < 0 {
 		res.Verdict = postponed("the lease was lost before the handler ran", time.Second)
 		return
 	}
@@ -64,7 +63,9 @@ func (r *runner) tryInTx(ctx context.Context, attempt handler.Attempt, res *resu
 	if err == nil {
 		const inFailedTransaction = "25P02"
 		session.ResumeRole(ctx)
-		r.unblock(ctx, session.Pipeline, res.delivery)
+		if followers > 0 || res.OrderKey != "" {
+			r.unblock(ctx, session.Pipeline, res.delivery)
+		}
 		if err = session.Commit(ctx); store.SQLState(err) == inFailedTransaction {
 			err = errors.New("the handler returned nil, but one of its statements had failed: return that error")
 		}

@@ -83,6 +83,23 @@ func (q *Queries) Claim(ctx context.Context, arg ClaimParams) ([]ClaimRow, error
 	return items, nil
 }
 
+const finishLeased = `-- name: FinishLeased :one
+select onceward.finish_leased($1::integer, $2::bigint, $3::bigint)::integer as followers
+`
+
+type FinishLeasedParams struct {
+	HandlerID int32
+	Seq       int64
+	Token     int64
+}
+
+func (q *Queries) FinishLeased(ctx context.Context, arg FinishLeasedParams) (int32, error) {
+	row := q.db.QueryRow(ctx, finishLeased, arg.HandlerID, arg.Seq, arg.Token)
+	var followers int32
+	err := row.Scan(&followers)
+	return followers, err
+}
+
 const handlersWithExpiredLeases = `-- name: HandlersWithExpiredLeases :many
 select distinct d.handler_id from onceward.expired_leases($1::integer[]) d
 `

@@ -134,6 +134,26 @@ begin
     return cardinality(applied);
 end $$;
 
+-- finish_leased records one leased delivery as done, for the effect that follows in the same
+-- transaction. It gives the number of deliveries that wait for it, or -1 if the lease is gone.
+create function onceward.finish_leased(handler integer, seq bigint, token bigint) returns integer
+language plpgsql
+set plan_cache_mode = force_generic_plan set jit = off set enable_seqscan = off
+as $$
+declare
+    spent integer;
+begin
+    delete from onceward.deliveries
+    where event_seq = seq and handler_id = handler and lease = token and dead::integer = 0
+    returning attempts into spent;
+    if not found then
+        return -1;
+    end if;
+    insert into onceward.history (event_seq, handler_id, kind, count) values (seq, handler, 'done', spent + 1);
+    insert into onceward.tallies (handler_id, kind, count) values (handler, 'done', 1);
+    return (select count(*) from onceward.deliveries where event_seq = seq and waits_for = handler);
+end $$;
+
 -- oldest_due finds where each unpaused handler's live and background work begins.
 create function onceward.oldest_due(
     handler_ids integer[], out handler integer, out in_background boolean, out since timestamptz
