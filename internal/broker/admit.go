@@ -14,11 +14,19 @@ import (
 	"github.com/onceward/onceward/internal/loop"
 )
 
+// turn places one admission after another. Previous is closed once all earlier ones are
+// stored, or is nil where order does not matter.
+type turn struct {
+	previous <-chan struct{}
+	stored   chan struct{}
+}
+
 // admitAndAck tries until the messages are stored, and only then acknowledges them.
-func (p *puller) admitAndAck(ctx context.Context, batch []*nats.Msg) {
+func (p *puller) admitAndAck(ctx context.Context, batch []*nats.Msg, t turn) {
 	for pause, failed := 50*time.Millisecond, false; ; pause = min(2*pause, time.Second) {
-		err := p.admit(ctx, batch)
+		err := p.admit(ctx, batch, t)
 		if err == nil {
+			close(t.stored)
 			p.answer(batch, "")
 			return
 		}
@@ -45,34 +53,27 @@ func (p *puller) answer(batch []*nats.Msg, word string) {
 	}
 }
 
-func (p *puller) admit(ctx context.Context, batch []*nats.Msg) error {
-	deliveries := make([]delivery, len(batch))
+func (p *puller) admit(ctx context.Context, batch []*nats.Msg, t turn) error {
+	deliveries, messages := make([]*nats.MsgMetadata, len(batch)), make([]event.Message, len(batch))
 	for i, msg := range batch {
 		meta, err := msg.Metadata()
 		if err != nil {
 			return err
 		}
-		deliveries[i] = delivery{meta, p.message(msg.Subject, msg.Header, msg.Data, meta.Sequence.Stream, meta.Timestamp)}
+		deliveries[i], messages[i] = meta, p.message(msg.Subject, msg.Header, msg.Data, meta.Sequence.Stream, meta.Timestamp)
+	}
+	commit := p.Prepare(messages)
+	if t.previous != nil {
+		select {
+		case <-t.previous:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 	if p.order != nil {
-		return p.order.admit(ctx, deliveries)
+		return p.order.admit(ctx, deliveries, commit)
 	}
-	return p.Admit(ctx, messagesOf(deliveries))
-}
-
-// delivery is a message as the consumer gave it.
-type delivery struct {
-	*nats.MsgMetadata
-
-	message event.Message
-}
-
-func messagesOf(deliveries []delivery) []event.Message {
-	messages := make([]event.Message, len(deliveries))
-	for i, d := range deliveries {
-		messages[i] = d.message
-	}
-	return messages
+	return commit(ctx)
 }
 
 // message copies the header, with canonical names. The position includes the stored time,

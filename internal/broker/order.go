@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/onceward/onceward/internal/event"
@@ -28,27 +29,27 @@ type progress struct {
 	gap bool
 }
 
-func (o *order) admit(ctx context.Context, deliveries []delivery) error {
-	now, from := o.progress, 0
-	for i, d := range deliveries {
+// admit catches up to the last gap among the deliveries, and then commits them.
+func (o *order) admit(ctx context.Context, deliveries []*nats.MsgMetadata, commit func(context.Context) error) error {
+	now, pastGaps := o.progress, uint64(0)
+	for _, d := range deliveries {
 		now.gap = now.gap || d.Sequence.Consumer != now.counted+1
 		now.counted = d.Sequence.Consumer
 		if d.Sequence.Stream <= now.through {
 			continue
 		}
 		if now.gap && d.Sequence.Stream > now.through+1 {
-			if err := o.Admit(ctx, messagesOf(deliveries[from:i])); err != nil {
-				return err
-			}
-			if err := o.catchUp(ctx, now.through, d.Sequence.Stream); err != nil {
-				return err
-			}
-			from = i
+			pastGaps = d.Sequence.Stream
 		}
 		// A redelivery says nothing of what lies above it.
 		now.through, now.gap = d.Sequence.Stream, now.gap && d.NumDelivered > 1
 	}
-	if err := o.Admit(ctx, messagesOf(deliveries[from:])); err != nil {
+	if pastGaps > 0 {
+		if err := o.catchUp(ctx, o.progress.through, pastGaps); err != nil {
+			return err
+		}
+	}
+	if err := commit(ctx); err != nil {
 		return err
 	}
 	o.progress = now
@@ -80,13 +81,13 @@ func (o *order) catchUp(ctx context.Context, after, before uint64) error {
 		}
 		messages = append(messages, o.message(stored.Subject, stored.Header, stored.Data, stored.Sequence, stored.Time))
 		if bytes += len(stored.Data); len(messages) == pullBatch || bytes >= pullBytes {
-			if err := o.Admit(ctx, messages); err != nil {
+			if err := o.Prepare(messages)(ctx); err != nil {
 				return err
 			}
 			messages, bytes = nil, 0
 		}
 	}
-	return o.Admit(ctx, messages)
+	return o.Prepare(messages)(ctx)
 }
 
 // lookup gives a function that finds the first message on a subject from a sequence on.

@@ -42,6 +42,8 @@ type puller struct {
 	inbox    string
 	arrivals chan *nats.Msg
 	order    *order
+	// latest is closed when the last admission that was started is stored. It is set only with order.
+	latest <-chan struct{}
 
 	// The open pull: its reply subject, how many messages it may still bring, and when to give it up.
 	pulls    int
@@ -70,7 +72,6 @@ func (r *Reader) newPuller(attached *jetstream.ConsumerInfo) *puller {
 	p.request.Heartbeat = min(pullHeartbeat, p.request.Expires/3)
 	if r.Ordered {
 		p.order = &order{Reader: r}
-		p.admitted = make(chan struct{}, 1)
 	}
 	return p
 }
@@ -160,8 +161,12 @@ func (p *puller) startAdmission(ctx context.Context) {
 	batch := p.held
 	p.held, p.heldBytes = nil, 0
 	p.admitting++
+	t := turn{previous: p.latest, stored: make(chan struct{})}
+	if p.order != nil {
+		p.latest = t.stored
+	}
 	go func() {
-		p.admitAndAck(ctx, batch)
+		p.admitAndAck(ctx, batch, t)
 		p.admitted <- struct{}{}
 	}()
 }

@@ -17,7 +17,7 @@ const (
 	apiTimeout    = 5 * time.Second
 )
 
-// Reader passes every message of a stream to Admit, and acknowledges it only afterwards.
+// Reader has every message of a stream stored, and acknowledges it only afterwards.
 type Reader struct {
 	JetStream jetstream.JetStream
 	Log       *zap.Logger
@@ -28,10 +28,11 @@ type Reader struct {
 	// Since gives the time from which a consumer that must be created reads. If it is nil
 	// or gives zero, the consumer reads everything.
 	Since func(ctx context.Context) (time.Time, error)
-	// Ordered makes Admit see each message first only after all before it were admitted.
+	// Ordered commits each message for the first time only after all before it.
 	Ordered bool
-	// Admit stores messages durably. While it fails it is called again, and nothing more is pulled.
-	Admit func(ctx context.Context, messages []event.Message) error
+	// Prepare gives the function that stores messages durably. While that fails both are
+	// called again, and nothing more is pulled.
+	Prepare func(messages []event.Message) (commit func(context.Context) error)
 	// Report, if set, hears the consumer's lag, or what stops it, every few seconds.
 	Report func(ctx context.Context, lag uint64, problem error)
 

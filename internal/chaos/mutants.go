@@ -30,7 +30,7 @@ var Mutants = []Mutant{
 	},
 	{
 		Name: "ack-before-commit", Breaks: NothingLost, Faults: []string{"kill", "postgres-crash"},
-		file: "internal/broker/admit.go", sound: "err := p.admit(ctx, batch)", defective: "p.answer(batch, \"\")\nerr := p.admit(ctx, batch)",
+		file: "internal/broker/admit.go", sound: "err := p.admit(ctx, batch, t)", defective: "p.answer(batch, \"\")\nerr := p.admit(ctx, batch, t)",
 	},
 	{
 		Name: "no-lease-check", Breaks: OutsideOnce, Faults: []string{"commit-cut"},

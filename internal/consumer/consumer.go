@@ -43,9 +43,12 @@ func New(source *catalog.Source, js jetstream.JetStream, in *inbox.Inbox, log *z
 		Stream: settings.Stream, Subject: settings.Subject, Ordered: source.Ordered(),
 		Durable: cmp.Or(settings.Durable, "onceward_"+strings.NewReplacer("#", "_", ".", "_").Replace(source.Scope)),
 		Since:   d.since, Report: d.report,
-		Admit: func(ctx context.Context, messages []event.Message) error {
-			_, err := in.Admit(ctx, source, event.JetStream, messages...)
-			return err
+		Prepare: func(messages []event.Message) func(context.Context) error {
+			admission := in.Identify(source, event.JetStream, messages...)
+			return func(ctx context.Context) error {
+				_, err := admission.Commit(ctx)
+				return err
+			}
 		},
 	}
 	return d

@@ -77,6 +77,19 @@ func WithRequestID(ctx context.Context, id string) context.Context {
 // the messages. After an error some may be stored, and admitting them again is harmless.
 // The end of ctx stops the wait, never a commit.
 func (in *Inbox) Admit(ctx context.Context, source *catalog.Source, door event.Door, messages ...event.Message) ([]Result, error) {
+	return in.Identify(source, door, messages...).Commit(ctx)
+}
+
+// Admission is messages that are identified and routed, but not yet stored.
+type Admission struct {
+	in      *Inbox
+	source  *catalog.Source
+	items   []*item
+	started time.Time
+}
+
+// Identify is the first half of Admit. It needs no database, so it may overlap an earlier commit.
+func (in *Inbox) Identify(source *catalog.Source, door event.Door, messages ...event.Message) Admission {
 	started := time.Now()
 	items := make([]*item, 0, len(messages))
 	for _, message := range messages {
@@ -89,14 +102,18 @@ func (in *Inbox) Admit(ctx context.Context, source *catalog.Source, door event.D
 			items[first].span = &span
 		}
 	}
-	err := in.store(ctx, source, items)
-	if err != nil {
-		for _, it := range items {
+	return Admission{in: in, source: source, items: items, started: started}
+}
+
+// Commit is the second half of Admit, and is called once.
+func (a Admission) Commit(ctx context.Context) ([]Result, error) {
+	if err := a.in.store(ctx, a.source, a.items); err != nil {
+		for _, it := range a.items {
 			it.endSpan("failed", err)
 		}
 		return nil, err
 	}
-	return in.report(ctx, items, time.Since(started)), nil
+	return a.in.report(ctx, a.items, time.Since(a.started)), nil
 }
 
 // store commits items until each has its result. Only a conflict or a prune needs a second pass.

@@ -100,7 +100,9 @@ func (s *spool) run(ctx context.Context) {
 			reader := &broker.Reader{
 				JetStream: s.js, Log: s.log.With(zap.String("source", source.Name)),
 				Stream: s.stream, Subject: s.subject(source), Durable: "onceward-spool-" + source.Scope,
-				Admit: func(ctx context.Context, packed []event.Message) error { return s.drain(ctx, source, packed) },
+				Prepare: func(packed []event.Message) func(context.Context) error {
+					return func(ctx context.Context) error { return s.drain(ctx, source, packed) }
+				},
 			}
 			readers.Go(func() { reader.Run(ctx) })
 		}

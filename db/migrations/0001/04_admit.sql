@@ -117,16 +117,18 @@ begin
     -- Every outcome that leads to an acknowledgement writes here. A commit that wrote
     -- nothing would not wait for a synchronous standby to have the original.
     insert into onceward.tallies (source_id, kind, count)
-    select source_ids[i], counted.kind, count(*)
-    from generate_series(1, total) i,
-        lateral (values
-            (case when outcomes[i] = 1 then 'duplicate'
-                  when outcomes[i] in (2, 4) then null
-                  when holds[i] <> '' then 'held' else 'accepted' end),
-            (case when outcomes[i] = 0 and holds[i] = '' and not routed[i] then 'unmatched' end)
-        ) counted (kind)
-    where counted.kind is not null
-    group by 1, 2;
+    select s.id, counted.kind, counted.count
+    from (
+        select source_ids[i] as id,
+            count(*) filter (where outcomes[i] = 1) as duplicates,
+            count(*) filter (where outcomes[i] in (0, 3)) as stored,
+            count(*) filter (where outcomes[i] = 0 and holds[i] = '') as accepted,
+            count(*) filter (where routed[i]) as matched
+        from generate_series(1, total) i
+        group by 1
+    ) s, unnest(array['duplicate', 'held', 'accepted', 'unmatched'],
+        array[s.duplicates, s.stored - s.accepted, s.accepted, s.accepted - s.matched]) counted (kind, count)
+    where counted.count > 0;
 
     -- Last, so that the lanes are locked for the shortest time.
     if queued > 0 then
