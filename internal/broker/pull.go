@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -18,6 +19,8 @@ const (
 	pullBytes     = 4 << 20
 	pullExpiry    = 10 * time.Second
 	pullHeartbeat = 2 * time.Second
+	// orderedBatch is smaller, since a commit keeps handlers from finishing in every lane that it joins.
+	orderedBatch = pullBatch / 4
 	// pullSilence is how long a pull may say nothing before it is taken for lost.
 	pullSilence = 2*pullHeartbeat + time.Second
 	// lastAdmission is how long the messages in hand may take to be stored after the order to stop.
@@ -158,8 +161,15 @@ func (p *puller) startAdmission(ctx context.Context) {
 	if len(p.held) == 0 || p.admitting == cap(p.admitted) || (p.admitting > 0 && len(p.held) < pullBatch/4 && p.heldBytes < pullBytes/4) {
 		return
 	}
-	batch := p.held
-	p.held, p.heldBytes = nil, 0
+	count := len(p.held)
+	if p.order != nil {
+		count = min(count, orderedBatch)
+	}
+	batch := slices.Clone(p.held[:count])
+	p.held = slices.Delete(p.held, 0, count)
+	for _, msg := range batch {
+		p.heldBytes -= len(msg.Data)
+	}
 	p.admitting++
 	t := turn{previous: p.latest, stored: make(chan struct{})}
 	if p.order != nil {
