@@ -29,7 +29,8 @@ var Mutants = []Mutant{
 		defective: "go in.group.Do(context.Background(), items[:size.Items], size)\nreturn size.Items, nil",
 	},
 	{
-		Name: "ack-before-commit", Breaks: NothingLost, Faults: []string{"kill", "postgres-crash"},
+		// The loss needs a kill while messages wait for Postgres, so its outages must be long.
+		Name: "ack-before-commit", Breaks: NothingLost, Faults: []string{"kill", "postgres-silent"},
 		file: "internal/broker/admit.go", sound: "err := p.admit(ctx, batch, t)", defective: "p.answer(batch, \"\")\nerr := p.admit(ctx, batch, t)",
 	},
 	{
