@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/jackc/pgx/v5/pgconn"
 	"go.uber.org/zap"
 
 	"github.com/onceward/onceward/internal/catalog"
@@ -60,7 +59,7 @@ func (d *Dispatcher) refuseStrayBindings() error {
 
 // Check has Postgres examine every sql handler. It must come before Run.
 func (d *Dispatcher) Check(ctx context.Context) (err error) {
-	try := func(fn func(*pgconn.PgConn) error) error { return d.DB.Trial(ctx, fn) }
+	try := d.DB.Trials(ctx)
 	var problems []error
 	for _, name := range slices.Sorted(maps.Keys(d.Catalog.Handlers)) {
 		r := d.runners[d.Catalog.Handlers[name]]

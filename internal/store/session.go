@@ -70,17 +70,22 @@ func release(conn *pgxpool.Conn) {
 	}
 }
 
-// Trial runs fn with the search path that a Session has, and rolls back. It needs no schema.
-func (db *DB) Trial(ctx context.Context, fn func(*pgconn.PgConn) error) error {
-	tx, err := db.Pool.Begin(ctx)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = tx.Rollback(ctx) }()
-	if pending, err := db.PendingMigrations(ctx); err == nil && pending == 0 {
-		if _, err := New(tx).BeginWork(ctx, db.Work(Limits{Lock: time.Minute})); err != nil {
+// Trials gives a function that runs fn with the search path that a Session has, and rolls
+// back. It needs no schema.
+func (db *DB) Trials(ctx context.Context) func(fn func(*pgconn.PgConn) error) error {
+	pending, err := db.PendingMigrations(ctx)
+	migrated := err == nil && pending == 0
+	return func(fn func(*pgconn.PgConn) error) error {
+		tx, err := db.Pool.Begin(ctx)
+		if err != nil {
 			return err
 		}
+		defer func() { _ = tx.Rollback(ctx) }()
+		if migrated {
+			if _, err := New(tx).BeginWork(ctx, db.Work(Limits{Lock: time.Minute})); err != nil {
+				return err
+			}
+		}
+		return fn(tx.Conn().PgConn())
 	}
-	return fn(tx.Conn().PgConn())
 }
