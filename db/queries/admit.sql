@@ -1,11 +1,14 @@
 -- name: Admit :one
-select outcomes::smallint[], seqs::bigint[], received_at::timestamptz
+-- The content comes last, or pgx would copy it again to make room for what follows.
+select base::bigint, received_at::timestamptz, stored::integer[], too_old::integer[],
+    duplicates::integer[], conflicts::integer[], originals::bigint[]
 from onceward.admit(
-    @hashes::uuid[], @fingerprints::bigint[], @source_ids::integer[], @doors::text[], @event_ids::text[],
-    @types::text[], @subjects::text[], @times::timestamptz[], @holds::text[], @problems::text[],
-    @content::bytea, @starts::integer[], @header_sizes::integer[], @body_sizes::integer[],
-    @route_events::integer[], @route_handlers::integer[], @route_keys::text[], @route_predecessors::integer[],
-    @route_rechecks::boolean[]);
+    @hashes::uuid[], @fingerprints::bigint[], @source_ids::integer[], @doors::text[], @offered::integer[],
+    @event_ids::text[], @types::text[], @subjects::text[], @times::timestamptz[], @earliest::timestamptz,
+    @holds::text[], @problems::text[],
+    @first_routes::integer[], @route_handlers::integer[], @route_keys::text[], @route_predecessors::integer[],
+    @route_rechecks::boolean[],
+    @starts::integer[], @header_sizes::integer[], @body_sizes::integer[], @content::bytea);
 
 -- name: TallyRejections :exec
 insert into onceward.tallies (source_id, kind, cause, count)

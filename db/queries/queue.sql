@@ -1,5 +1,12 @@
--- name: BeginWork :one
-select onceward.begin_work(@replica::integer, @lock_ms::integer, @statement_ms::integer)::text as role;
+-- name: BeginWork :exec
+-- Starts every transaction of a replica. The shared lock tells the other replicas whose it is,
+-- so that they can end it if this one freezes. A zero leaves a limit as it is.
+select current_setting('role'), pg_advisory_xact_lock_shared(1869505381, @replica::integer),
+    case when current_setting('synchronous_commit') = 'off' then set_config('synchronous_commit', 'on', true) end,
+    case when @lock_ms::integer > 0 then set_config('lock_timeout', (@lock_ms::integer)::text, true) end,
+    case when @statement_ms::integer > 0 then set_config('statement_timeout', (@statement_ms::integer)::text, true)
+        || set_config('idle_in_transaction_session_timeout', (sqlc.arg(statement_ms)::integer + 10000)::text, true) end,
+    case when @for_users::boolean and 'onceward' = any(current_schemas(false)) then onceward.put_schema_last() end;
 
 -- name: Enqueue :exec
 select onceward.enqueue(@seqs::bigint[], @handler_ids::integer[], @sizes::integer[], @order_keys::text[],

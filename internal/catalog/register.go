@@ -36,7 +36,7 @@ func (c *Catalog) Register(ctx context.Context, db *store.DB, forget Forget) err
 			return err
 		}
 		// A migration may be waited for long, but a replica that freezes here must not hold up others.
-		if _, err := q.BeginWork(ctx, db.Work(store.Limits{Statement: 5 * time.Second})); err != nil {
+		if err := q.BeginWork(ctx, db.Work(store.Limits{Statement: 5 * time.Second})); err != nil {
 			return err
 		}
 		stored, err := c.resolve(ctx, q)

@@ -1,6 +1,9 @@
 package inbox
 
 import (
+	"bytes"
+	"cmp"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,21 +23,45 @@ var (
 	unknownTime  = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
 )
 
-func takeArguments() *arguments {
+// layOut gives the arguments of a commit, which the caller releases. Of the items that share a
+// key only the first is offered, and none whose key is known.
+//
+//nolint:gosec // A commit's size is bounded far below 2 GiB.
+func layOut(items []*item, known *knownKeys) *arguments {
 	a, _ := spareArguments.Get().(*arguments)
+	a.Offered = known.appendUnknown(a.Offered, items)
+	slices.SortFunc(a.Offered, func(i, j int32) int {
+		return cmp.Or(bytes.Compare(items[i-1].Key[:], items[j-1].Key[:]), cmp.Compare(i, j))
+	})
+	a.Offered = slices.CompactFunc(a.Offered, func(i, j int32) bool { return items[i-1].Key == items[j-1].Key })
+	offered := make([]bool, len(items))
+	for _, place := range a.Offered {
+		offered[place-1] = true
+	}
+	a.Earliest, a.FirstRoutes = unknownTime, append(a.FirstRoutes, 1)
+	for i, it := range items {
+		a.Hashes = append(a.Hashes, it.Key)
+		a.Fingerprints = append(a.Fingerprints, it.fingerprint)
+		a.SourceIds = append(a.SourceIds, it.sourceID)
+		a.Doors = append(a.Doors, string(it.door))
+		if offered[i] {
+			a.addContent(it)
+		} else if len(a.Offered) > 0 {
+			a.addContent(&item{})
+		}
+	}
 	return a
 }
 
-//nolint:gosec // A commit's size is bounded far below 2 GiB.
-func (a *arguments) add(it *item) {
+//nolint:gosec // As in layOut.
+func (a *arguments) addContent(it *item) {
 	occurred := it.occurred
 	if occurred.Before(earliestTime) || occurred.After(unknownTime) {
 		occurred = unknownTime
 	}
-	a.Hashes = append(a.Hashes, it.Key)
-	a.Fingerprints = append(a.Fingerprints, it.fingerprint)
-	a.SourceIds = append(a.SourceIds, it.sourceID)
-	a.Doors = append(a.Doors, string(it.door))
+	if occurred.Before(a.Earliest) {
+		a.Earliest = occurred
+	}
 	a.EventIds = append(a.EventIds, it.ID)
 	a.Types = append(a.Types, it.Type)
 	a.Subjects = append(a.Subjects, it.Subject)
@@ -50,12 +77,32 @@ func (a *arguments) add(it *item) {
 	a.Content = append(a.Content, it.Body...)
 
 	for _, route := range it.routes {
-		a.RouteEvents = append(a.RouteEvents, int32(len(a.Hashes)))
 		a.RouteHandlers = append(a.RouteHandlers, route.Handler.ID)
 		a.RouteKeys = append(a.RouteKeys, route.OrderKey)
 		a.RoutePredecessors = append(a.RoutePredecessors, route.Predecessor)
 		a.RouteRechecks = append(a.RouteRechecks, route.Undecided)
 	}
+	a.FirstRoutes = append(a.FirstRoutes, int32(len(a.RouteHandlers)+1))
+}
+
+// params leaves out the columns that say nothing, and with them the steps that they call for.
+func (a *arguments) params() store.AdmitParams {
+	params := a.AdmitParams
+	if allZero(a.Subjects) {
+		params.Subjects = nil
+	}
+	if allZero(a.Holds) {
+		params.Holds, params.Problems = nil, nil
+	}
+	if allZero(a.RouteKeys) && allZero(a.RoutePredecessors) && allZero(a.RouteRechecks) {
+		params.RouteKeys, params.RoutePredecessors, params.RouteRechecks = nil, nil, nil
+	}
+	return params
+}
+
+func allZero[T comparable](column []T) bool {
+	var zero T
+	return !slices.ContainsFunc(column, func(value T) bool { return value != zero })
 }
 
 func (a *arguments) release() {
@@ -64,9 +111,9 @@ func (a *arguments) release() {
 	}
 	a.AdmitParams = store.AdmitParams{
 		Hashes: a.Hashes[:0], Fingerprints: a.Fingerprints[:0], SourceIds: a.SourceIds[:0], Doors: a.Doors[:0],
-		EventIds: a.EventIds[:0], Types: a.Types[:0], Subjects: a.Subjects[:0], Times: a.Times[:0],
-		Holds: a.Holds[:0], Problems: a.Problems[:0], Content: a.Content[:0], Starts: a.Starts[:0],
-		HeaderSizes: a.HeaderSizes[:0], BodySizes: a.BodySizes[:0], RouteEvents: a.RouteEvents[:0],
+		Offered: a.Offered[:0], EventIds: a.EventIds[:0], Types: a.Types[:0], Subjects: a.Subjects[:0],
+		Times: a.Times[:0], Holds: a.Holds[:0], Problems: a.Problems[:0], Content: a.Content[:0], Starts: a.Starts[:0],
+		HeaderSizes: a.HeaderSizes[:0], BodySizes: a.BodySizes[:0], FirstRoutes: a.FirstRoutes[:0],
 		RouteHandlers: a.RouteHandlers[:0], RouteKeys: a.RouteKeys[:0],
 		RoutePredecessors: a.RoutePredecessors[:0], RouteRechecks: a.RouteRechecks[:0],
 	}

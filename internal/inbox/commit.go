@@ -3,6 +3,7 @@ package inbox
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/store"
@@ -35,18 +36,35 @@ func (in *Inbox) commit(ctx context.Context, items []*item) (int, error) {
 // write admits the items of every caller in one statement.
 func (in *Inbox) write(ctx context.Context, p store.Pipeline, runs [][]*item) error {
 	items := slices.Concat(runs...)
-	arguments := takeArguments()
+	arguments := layOut(items, &in.known)
 	defer arguments.release()
-	for _, it := range items {
-		arguments.add(it)
-	}
-	answer, err := p.Admit(ctx, arguments.AdmitParams)
+	answer, err := p.Admit(ctx, arguments.params())
 	if err != nil {
 		return err
 	}
-	work := make([]Work, 0, len(arguments.RouteEvents))
-	for i, it := range items {
-		it.outcome, it.Seq, it.ReceivedAt = outcome(answer.Outcomes[i]), answer.Seqs[i], answer.ReceivedAt
+	for _, it := range items {
+		it.outcome, it.ReceivedAt = keyAbsent, answer.ReceivedAt
+	}
+	for _, place := range answer.Stored {
+		items[place-1].outcome, items[place-1].Seq = isNew, answer.Base+int64(place)
+	}
+	for _, place := range answer.TooOld {
+		items[place-1].outcome = tooOld
+	}
+	for _, place := range answer.Duplicates {
+		items[place-1].outcome = isDuplicate
+	}
+	for i, place := range answer.Conflicts {
+		items[place-1].outcome, items[place-1].Seq = conflicts, answer.Originals[i]
+	}
+	in.known.learn(items)
+	in.announce(items, answer.ReceivedAt)
+	return nil
+}
+
+func (in *Inbox) announce(items []*item, due time.Time) {
+	work := make([]Work, 0, len(items))
+	for _, it := range items {
 		if it.outcome == isNew {
 			for _, route := range it.routes {
 				work = append(work, Work{Route: route, Event: &it.Event})
@@ -54,7 +72,6 @@ func (in *Inbox) write(ctx context.Context, p store.Pipeline, runs [][]*item) er
 		}
 	}
 	if len(work) > 0 && in.Queued != nil {
-		in.Queued(work, answer.ReceivedAt)
+		in.Queued(work, due)
 	}
-	return nil
 }

@@ -53,6 +53,7 @@ type Inbox struct {
 	Options
 
 	group      *store.Group[[]*item]
+	known      knownKeys
 	rejections rejections
 }
 
@@ -133,7 +134,7 @@ func (in *Inbox) store(ctx context.Context, source *catalog.Source, items []*ite
 						return err
 					}
 				}
-				if it.outcome == conflicts || it.outcome == keyVanished {
+				if it.outcome == conflicts || it.outcome == keyAbsent {
 					again = append(again, it)
 				}
 			}

@@ -22,15 +22,15 @@ const (
 	maxProblemBytes = 1024
 )
 
-// outcome is a code of the SQL function onceward.admit.
-type outcome int16
+// outcome is what a commit made of an item.
+type outcome int
 
 const (
 	isNew outcome = iota
 	isDuplicate
 	conflicts
 	tooOld
-	keyVanished
+	keyAbsent
 )
 
 // item is one event on its way to the database.

@@ -13,13 +13,15 @@ import (
 )
 
 const admit = `-- name: Admit :one
-select outcomes::smallint[], seqs::bigint[], received_at::timestamptz
+select base::bigint, received_at::timestamptz, stored::integer[], too_old::integer[],
+    duplicates::integer[], conflicts::integer[], originals::bigint[]
 from onceward.admit(
-    $1::uuid[], $2::bigint[], $3::integer[], $4::text[], $5::text[],
-    $6::text[], $7::text[], $8::timestamptz[], $9::text[], $10::text[],
-    $11::bytea, $12::integer[], $13::integer[], $14::integer[],
-    $15::integer[], $16::integer[], $17::text[], $18::integer[],
-    $19::boolean[])
+    $1::uuid[], $2::bigint[], $3::integer[], $4::text[], $5::integer[],
+    $6::text[], $7::text[], $8::text[], $9::timestamptz[], $10::timestamptz,
+    $11::text[], $12::text[],
+    $13::integer[], $14::integer[], $15::text[], $16::integer[],
+    $17::boolean[],
+    $18::integer[], $19::integer[], $20::integer[], $21::bytea)
 `
 
 type AdmitParams struct {
@@ -27,53 +29,70 @@ type AdmitParams struct {
 	Fingerprints      []int64
 	SourceIds         []int32
 	Doors             []string
+	Offered           []int32
 	EventIds          []string
 	Types             []string
 	Subjects          []string
 	Times             []time.Time
+	Earliest          time.Time
 	Holds             []string
 	Problems          []string
-	Content           []byte
-	Starts            []int32
-	HeaderSizes       []int32
-	BodySizes         []int32
-	RouteEvents       []int32
+	FirstRoutes       []int32
 	RouteHandlers     []int32
 	RouteKeys         []string
 	RoutePredecessors []int32
 	RouteRechecks     []bool
+	Starts            []int32
+	HeaderSizes       []int32
+	BodySizes         []int32
+	Content           []byte
 }
 
 type AdmitRow struct {
-	Outcomes   []int16
-	Seqs       []int64
+	Base       int64
 	ReceivedAt time.Time
+	Stored     []int32
+	TooOld     []int32
+	Duplicates []int32
+	Conflicts  []int32
+	Originals  []int64
 }
 
+// The content comes last, or pgx would copy it again to make room for what follows.
 func (q *Queries) Admit(ctx context.Context, arg AdmitParams) (AdmitRow, error) {
 	row := q.db.QueryRow(ctx, admit,
 		arg.Hashes,
 		arg.Fingerprints,
 		arg.SourceIds,
 		arg.Doors,
+		arg.Offered,
 		arg.EventIds,
 		arg.Types,
 		arg.Subjects,
 		arg.Times,
+		arg.Earliest,
 		arg.Holds,
 		arg.Problems,
-		arg.Content,
-		arg.Starts,
-		arg.HeaderSizes,
-		arg.BodySizes,
-		arg.RouteEvents,
+		arg.FirstRoutes,
 		arg.RouteHandlers,
 		arg.RouteKeys,
 		arg.RoutePredecessors,
 		arg.RouteRechecks,
+		arg.Starts,
+		arg.HeaderSizes,
+		arg.BodySizes,
+		arg.Content,
 	)
 	var i AdmitRow
-	err := row.Scan(&i.Outcomes, &i.Seqs, &i.ReceivedAt)
+	err := row.Scan(
+		&i.Base,
+		&i.ReceivedAt,
+		&i.Stored,
+		&i.TooOld,
+		&i.Duplicates,
+		&i.Conflicts,
+		&i.Originals,
+	)
 	return i, err
 }
 

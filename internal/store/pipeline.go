@@ -66,7 +66,11 @@ func newPipeline(to batcher) Pipeline {
 
 func (p Pipeline) begin(work BeginWorkParams) *pgx.QueuedQuery {
 	p.Queue("begin isolation level read committed")
-	return p.Queue(beginWork, work.Replica, work.LockMs, work.StatementMs)
+	return p.beginWork(work)
+}
+
+func (p Pipeline) beginWork(work BeginWorkParams) *pgx.QueuedQuery {
+	return p.Queue(beginWork, work.Replica, work.LockMs, work.StatementMs, work.ForUsers)
 }
 
 // Queue adds a statement that sqlc does not know: a handler's own.

@@ -12,21 +12,32 @@ import (
 	"github.com/onceward/onceward/internal/event"
 )
 
-const beginWork = `-- name: BeginWork :one
-select onceward.begin_work($1::integer, $2::integer, $3::integer)::text as role
+const beginWork = `-- name: BeginWork :exec
+select current_setting('role'), pg_advisory_xact_lock_shared(1869505381, $1::integer),
+    case when current_setting('synchronous_commit') = 'off' then set_config('synchronous_commit', 'on', true) end,
+    case when $2::integer > 0 then set_config('lock_timeout', ($2::integer)::text, true) end,
+    case when $3::integer > 0 then set_config('statement_timeout', ($3::integer)::text, true)
+        || set_config('idle_in_transaction_session_timeout', ($3::integer + 10000)::text, true) end,
+    case when $4::boolean and 'onceward' = any(current_schemas(false)) then onceward.put_schema_last() end
 `
 
 type BeginWorkParams struct {
 	Replica     int32
 	LockMs      int32
 	StatementMs int32
+	ForUsers    bool
 }
 
-func (q *Queries) BeginWork(ctx context.Context, arg BeginWorkParams) (string, error) {
-	row := q.db.QueryRow(ctx, beginWork, arg.Replica, arg.LockMs, arg.StatementMs)
-	var role string
-	err := row.Scan(&role)
-	return role, err
+// Starts every transaction of a replica. The shared lock tells the other replicas whose it is,
+// so that they can end it if this one freezes. A zero leaves a limit as it is.
+func (q *Queries) BeginWork(ctx context.Context, arg BeginWorkParams) error {
+	_, err := q.db.Exec(ctx, beginWork,
+		arg.Replica,
+		arg.LockMs,
+		arg.StatementMs,
+		arg.ForUsers,
+	)
+	return err
 }
 
 const discardDead = `-- name: DiscardDead :one

@@ -27,8 +27,19 @@ func (db *DB) Session(ctx context.Context, limits Limits) (*Session, error) {
 		return nil, err
 	}
 	s := &Session{Pipeline: newPipeline(conn), db: db, conn: conn}
-	s.begin(db.Work(limits)).QueryRow(func(row pgx.Row) error { return row.Scan(&s.role) })
+	s.begin(db.usersWork(limits)).Query(func(rows pgx.Rows) error {
+		if rows.Next() {
+			s.role = string(rows.RawValues()[0])
+		}
+		return nil
+	})
 	return s, nil
+}
+
+func (db *DB) usersWork(limits Limits) BeginWorkParams {
+	work := db.Work(limits)
+	work.ForUsers = true
+	return work
 }
 
 // Conn is the session's connection.
@@ -38,10 +49,7 @@ func (s *Session) Conn() *pgx.Conn { return s.conn.Conn() }
 func (s *Session) InTransaction() bool { return s.Conn().PgConn().TxStatus() != 'I' }
 
 // Limit queues new limits for the statements that follow.
-func (s *Session) Limit(limits Limits) {
-	work := s.db.Work(limits)
-	s.Queue(beginWork, work.Replica, work.LockMs, work.StatementMs)
-}
+func (s *Session) Limit(limits Limits) { s.beginWork(s.db.usersWork(limits)) }
 
 // ResumeRole queues a return to the role that the transaction began with, which users'
 // statements may have changed.
@@ -82,7 +90,7 @@ func (db *DB) Trials(ctx context.Context) func(fn func(*pgconn.PgConn) error) er
 		}
 		defer func() { _ = tx.Rollback(ctx) }()
 		if migrated {
-			if _, err := New(tx).BeginWork(ctx, db.Work(Limits{Lock: time.Minute})); err != nil {
+			if err := New(tx).BeginWork(ctx, db.usersWork(Limits{Lock: time.Minute})); err != nil {
 				return err
 			}
 		}

@@ -100,7 +100,7 @@ func (db *DB) Work(limits Limits) BeginWorkParams {
 func (db *DB) Tx(ctx context.Context, limits Limits, fn func(*Queries) error) error {
 	return pgx.BeginTxFunc(ctx, db.Pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
 		q := New(tx)
-		if _, err := q.BeginWork(ctx, db.Work(limits)); err != nil {
+		if err := q.BeginWork(ctx, db.Work(limits)); err != nil {
 			return err
 		}
 		return fn(q)

@@ -54,6 +54,9 @@ create index keys_by_age on onceward.keys (source_id, admitted_at);
 -- events that appear together. It has its transaction ID before it takes the value.
 create sequence onceward.blocks increment by 1024 start with 1024;
 
+-- Postgres parses a table's check again for each statement, but a domain's only once.
+create domain onceward.hold as text check (value in ('unidentified', 'conflict', 'too_old'));
+
 create table onceward.events (
     seq         bigint primary key,
     received_at timestamptz not null default now(),
@@ -61,7 +64,7 @@ create table onceward.events (
     source_id   integer not null,
     released    boolean not null default false, -- held at first, then admitted by a replay
     erased      boolean not null default false,
-    held_as     text check (held_as in ('unidentified', 'conflict', 'too_old')),
+    held_as     onceward.hold,
     door        text not null,
     event_id    text collate "C" not null,
     type        text collate "C" not null,

@@ -1,31 +1,14 @@
 -- The queue's tables swing between empty and huge faster than their statistics follow, so
 -- each function that reads them pins its plans to the indexes.
 
--- begin_work starts every transaction of a replica. The shared lock tells the other replicas
--- whose it is, so that they can end it if this one freezes. A zero leaves a limit as it is.
-create function onceward.begin_work(replica integer, lock_ms integer, statement_ms integer) returns text
+-- put_schema_last is for a role named onceward, whose "$user" is our schema: its tables must not
+-- hide the user's. It lasts until the end of the transaction.
+create function onceward.put_schema_last() returns text
 language plpgsql as $$
-declare
-    unused text;
 begin
-    unused := pg_advisory_xact_lock_shared(1869505381, replica);
-    if current_setting('synchronous_commit') = 'off' then
-        unused := set_config('synchronous_commit', 'on', true);
-    end if;
-    -- For a role named onceward, "$user" is our schema, whose tables must not hide the user's.
-    if array_position(current_schemas(false), 'onceward') < cardinality(current_schemas(false)) then
-        unused := set_config('search_path', (
-            select string_agg(quote_ident(name), ',' order by name = 'onceward', place)
-            from unnest(current_schemas(false)) with ordinality path (name, place)), true);
-    end if;
-    if lock_ms > 0 then
-        unused := set_config('lock_timeout', lock_ms::text, true);
-    end if;
-    if statement_ms > 0 then
-        unused := set_config('statement_timeout', statement_ms::text, true);
-        unused := set_config('idle_in_transaction_session_timeout', (statement_ms + 10000)::text, true);
-    end if;
-    return current_setting('role');
+    return set_config('search_path', (
+        select string_agg(quote_ident(name), ',' order by name = 'onceward', place)
+        from unnest(current_schemas(false)) with ordinality path (name, place)), true);
 end $$;
 
 -- enqueue adds deliveries, in the order given. An empty order key or a zero predecessor means none.
