@@ -1,16 +1,17 @@
--- name: ReserveRequests :many
+-- name: WriteRequests :one
+select reserved::uuid[], settled::integer[]
+from onceward.write_requests(@token::bigint, @hashes::uuid[], @fingerprints::uuid[], @callers::uuid[],
+    @leases_ms::bigint[], @ttls_ms::bigint[], @repeatables::boolean[], @apis::text[], @keys::text[],
+    @methods::text[], @paths::text[], @user_ids::text[], @request_ids::text[],
+    @ended::uuid[], @tokens::bigint[], @fates::text[], @statuses::integer[], @errors::text[], @headers::bytea[], @bodies::bytea[]);
+
+-- name: RequestHolders :many
 -- Large bodies are left for LoadRequest, so that they do not slow a shared commit.
 select hash, fingerprint, caller, coalesce(status, 0)::integer as status,
     coalesce(lease_until > now(), false)::boolean as leased, headers,
     coalesce(octet_length(body), -1)::integer as size,
     (case when octet_length(body) <= 32768 then body end)::bytea as body
-from onceward.reserve_requests(@token::bigint, @hashes::uuid[], @fingerprints::uuid[], @callers::uuid[],
-    @leases_ms::bigint[], @ttls_ms::bigint[], @repeatables::boolean[], @apis::text[], @keys::text[],
-    @methods::text[], @paths::text[], @user_ids::text[], @request_ids::text[]);
-
--- name: SettleRequests :one
-select onceward.settle_requests(@hashes::uuid[], @tokens::bigint[], @fates::text[], @statuses::integer[],
-    @errors::text[], @headers::bytea[], @bodies::bytea[])::integer[] as settled;
+from onceward.request_holders(@hashes::uuid[]);
 
 -- name: LoadRequest :one
 select hash, fingerprint, caller, coalesce(status, 0)::integer as status,

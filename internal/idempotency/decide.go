@@ -52,7 +52,7 @@ func decide(request identity, first *record) verdict {
 	return replay
 }
 
-// fate says what becomes of a key once its request has run. settle_requests reads these words.
+// fate says what becomes of a key once its request has run. write_requests reads these words.
 type fate string
 
 const (

@@ -320,33 +320,15 @@ func (q *Queries) ReleaseRequest(ctx context.Context, hash event.Key) error {
 	return err
 }
 
-const reserveRequests = `-- name: ReserveRequests :many
+const requestHolders = `-- name: RequestHolders :many
 select hash, fingerprint, caller, coalesce(status, 0)::integer as status,
     coalesce(lease_until > now(), false)::boolean as leased, headers,
     coalesce(octet_length(body), -1)::integer as size,
     (case when octet_length(body) <= 32768 then body end)::bytea as body
-from onceward.reserve_requests($1::bigint, $2::uuid[], $3::uuid[], $4::uuid[],
-    $5::bigint[], $6::bigint[], $7::boolean[], $8::text[], $9::text[],
-    $10::text[], $11::text[], $12::text[], $13::text[])
+from onceward.request_holders($1::uuid[])
 `
 
-type ReserveRequestsParams struct {
-	Token        int64
-	Hashes       []event.Key
-	Fingerprints []event.Key
-	Callers      []event.Key
-	LeasesMs     []int64
-	TtlsMs       []int64
-	Repeatables  []bool
-	Apis         []string
-	Keys         []string
-	Methods      []string
-	Paths        []string
-	UserIds      []string
-	RequestIds   []string
-}
-
-type ReserveRequestsRow struct {
+type RequestHoldersRow struct {
 	Hash        event.Key
 	Fingerprint event.Key
 	Caller      event.Key
@@ -358,29 +340,15 @@ type ReserveRequestsRow struct {
 }
 
 // Large bodies are left for LoadRequest, so that they do not slow a shared commit.
-func (q *Queries) ReserveRequests(ctx context.Context, arg ReserveRequestsParams) ([]ReserveRequestsRow, error) {
-	rows, err := q.db.Query(ctx, reserveRequests,
-		arg.Token,
-		arg.Hashes,
-		arg.Fingerprints,
-		arg.Callers,
-		arg.LeasesMs,
-		arg.TtlsMs,
-		arg.Repeatables,
-		arg.Apis,
-		arg.Keys,
-		arg.Methods,
-		arg.Paths,
-		arg.UserIds,
-		arg.RequestIds,
-	)
+func (q *Queries) RequestHolders(ctx context.Context, hashes []event.Key) ([]RequestHoldersRow, error) {
+	rows, err := q.db.Query(ctx, requestHolders, hashes)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []ReserveRequestsRow
+	var items []RequestHoldersRow
 	for rows.Next() {
-		var i ReserveRequestsRow
+		var i RequestHoldersRow
 		if err := rows.Scan(
 			&i.Hash,
 			&i.Fingerprint,
@@ -427,36 +395,6 @@ func (q *Queries) ResolveRequest(ctx context.Context, arg ResolveRequestParams) 
 	return err
 }
 
-const settleRequests = `-- name: SettleRequests :one
-select onceward.settle_requests($1::uuid[], $2::bigint[], $3::text[], $4::integer[],
-    $5::text[], $6::bytea[], $7::bytea[])::integer[] as settled
-`
-
-type SettleRequestsParams struct {
-	Hashes   []event.Key
-	Tokens   []int64
-	Fates    []string
-	Statuses []int32
-	Errors   []string
-	Headers  [][]byte
-	Bodies   [][]byte
-}
-
-func (q *Queries) SettleRequests(ctx context.Context, arg SettleRequestsParams) ([]int32, error) {
-	row := q.db.QueryRow(ctx, settleRequests,
-		arg.Hashes,
-		arg.Tokens,
-		arg.Fates,
-		arg.Statuses,
-		arg.Errors,
-		arg.Headers,
-		arg.Bodies,
-	)
-	var settled []int32
-	err := row.Scan(&settled)
-	return settled, err
-}
-
 const tryLockRequest = `-- name: TryLockRequest :one
 select pg_try_advisory_xact_lock($1::bigint)::boolean as locked
 `
@@ -466,4 +404,68 @@ func (q *Queries) TryLockRequest(ctx context.Context, lock int64) (bool, error) 
 	var locked bool
 	err := row.Scan(&locked)
 	return locked, err
+}
+
+const writeRequests = `-- name: WriteRequests :one
+select reserved::uuid[], settled::integer[]
+from onceward.write_requests($1::bigint, $2::uuid[], $3::uuid[], $4::uuid[],
+    $5::bigint[], $6::bigint[], $7::boolean[], $8::text[], $9::text[],
+    $10::text[], $11::text[], $12::text[], $13::text[],
+    $14::uuid[], $15::bigint[], $16::text[], $17::integer[], $18::text[], $19::bytea[], $20::bytea[])
+`
+
+type WriteRequestsParams struct {
+	Token        int64
+	Hashes       []event.Key
+	Fingerprints []event.Key
+	Callers      []event.Key
+	LeasesMs     []int64
+	TtlsMs       []int64
+	Repeatables  []bool
+	Apis         []string
+	Keys         []string
+	Methods      []string
+	Paths        []string
+	UserIds      []string
+	RequestIds   []string
+	Ended        []event.Key
+	Tokens       []int64
+	Fates        []string
+	Statuses     []int32
+	Errors       []string
+	Headers      [][]byte
+	Bodies       [][]byte
+}
+
+type WriteRequestsRow struct {
+	Reserved []event.Key
+	Settled  []int32
+}
+
+func (q *Queries) WriteRequests(ctx context.Context, arg WriteRequestsParams) (WriteRequestsRow, error) {
+	row := q.db.QueryRow(ctx, writeRequests,
+		arg.Token,
+		arg.Hashes,
+		arg.Fingerprints,
+		arg.Callers,
+		arg.LeasesMs,
+		arg.TtlsMs,
+		arg.Repeatables,
+		arg.Apis,
+		arg.Keys,
+		arg.Methods,
+		arg.Paths,
+		arg.UserIds,
+		arg.RequestIds,
+		arg.Ended,
+		arg.Tokens,
+		arg.Fates,
+		arg.Statuses,
+		arg.Errors,
+		arg.Headers,
+		arg.Bodies,
+	)
+	var i WriteRequestsRow
+	err := row.Scan(&i.Reserved, &i.Settled)
+	return i, err
 }

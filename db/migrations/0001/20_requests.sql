@@ -36,65 +36,62 @@ select hash, fingerprint, caller, created_at, lease_until, expires_at, status,
 from onceward.requests
 where expires_at is null or expires_at > now();
 
--- reserve_requests takes the keys that are free, in the order given, and returns the rows that
--- hold the others. The upsert locks those too: so none is pruned before it is read, and the
--- commit waits for a synchronous standby even when every request is a repeat.
-create function onceward.reserve_requests(
+-- write_requests reserves the keys that have no row, in the order given, and returns their hashes.
+--
+-- It then ends attempts: 'store' answers the key, 'free' gives it up, 'hold' keeps it for a
+-- person. The lease's token guards each, not its time, so a late answer resolves its own hold.
+-- It returns the places, from 1, of the attempts that still had their key.
+--
+-- An insert waits for an update of its key, but no update waits for an insert, so in this order
+-- two commits cannot deadlock.
+create function onceward.write_requests(
     token bigint, hashes uuid[], fingerprints uuid[], callers uuid[], leases_ms bigint[], ttls_ms bigint[],
-    repeatables boolean[], apis text[], keys text[], methods text[], paths text[], user_ids text[], request_ids text[]
-) returns setof onceward.requests
-language plpgsql
-set plan_cache_mode = force_generic_plan set jit = off set enable_seqscan = off
-as $$
-declare
-    reserved integer;
-begin
-    insert into onceward.requests as r (hash, fingerprint, caller, lease, lease_until, expires_at, ttl,
-        api, key, method, path, user_id, request_id)
-    select n.hash, n.fingerprint, n.caller, token, now() + n.lease_ms * interval '1ms',
-        case when n.repeatable then now() + n.lease_ms * interval '1ms' end, n.ttl_ms * interval '1ms',
-        n.api, n.key, n.method, n.path, n.user_id, n.request_id
-    from unnest(hashes, fingerprints, callers, leases_ms, ttls_ms, repeatables, apis, keys, methods, paths, user_ids, request_ids)
-        as n (hash, fingerprint, caller, lease_ms, ttl_ms, repeatable, api, key, method, path, user_id, request_id)
-    on conflict (hash) do update
-    set fingerprint = excluded.fingerprint, caller = excluded.caller, created_at = excluded.created_at,
-        lease = excluded.lease, lease_until = excluded.lease_until, expires_at = excluded.expires_at,
-        ttl = excluded.ttl, api = excluded.api, method = excluded.method, path = excluded.path,
-        user_id = excluded.user_id, request_id = excluded.request_id,
-        status = null, error = '', resolved_by = '', headers = null, body = null
-    where r.expires_at <= now();
-    get diagnostics reserved = row_count;
-    if reserved < cardinality(hashes) then
-        return query select * from onceward.requests r where r.hash = any (hashes) and r.lease is distinct from token;
-    end if;
-end $$;
-
--- settle_requests ends attempts: 'store' answers the key, 'free' gives it up, 'hold' keeps it for
--- a person. The lease's token guards each, not its time, so a late answer resolves its own hold.
--- It returns the positions, from 1, of the attempts that still had their key.
-create function onceward.settle_requests(
-    hashes uuid[], tokens bigint[], fates text[], statuses integer[], errors text[], header_blocks bytea[], bodies bytea[]
-) returns integer[]
+    repeatables boolean[], apis text[], keys text[], methods text[], paths text[], user_ids text[], request_ids text[],
+    ended uuid[], tokens bigint[], fates text[], statuses integer[], errors text[], header_blocks bytea[], bodies bytea[],
+    out reserved uuid[], out settled integer[]
+)
 language plpgsql
 set plan_cache_mode = force_generic_plan set jit = off
 set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off
 as $$
-declare
-    settled integer[];
 begin
-    with changed as (
-        update onceward.requests r
-        set status = case when n.fate = 'store' then n.status end,
-            lease = case when n.fate <> 'store' then r.lease end,
-            lease_until = now(),
-            expires_at = case n.fate when 'store' then now() + r.ttl when 'free' then 'epoch' end,
-            error = n.error, headers = n.headers, body = n.body
-        from unnest(hashes, tokens, fates, statuses, errors, header_blocks, bodies)
-            with ordinality as n (hash, token, fate, status, error, headers, body, place)
-        where r.hash = n.hash and coalesce(r.lease = n.token, false)
-        returning n.place)
-    select array_agg(place) into settled from changed;
-    return settled;
+    if hashes is not null then
+        with inserted as (
+            insert into onceward.requests (hash, fingerprint, caller, lease, lease_until, expires_at, ttl,
+                api, key, method, path, user_id, request_id)
+            select hashes[i], fingerprints[i], callers[i], token, now() + leases_ms[i] * interval '1ms',
+                case when repeatables[i] then now() + leases_ms[i] * interval '1ms' end, ttls_ms[i] * interval '1ms',
+                apis[i], keys[i], methods[i], paths[i], user_ids[i], request_ids[i]
+            from (select generate_subscripts(hashes, 1)) asked (i)
+            on conflict (hash) do nothing
+            returning hash)
+        select array(select hash from inserted) into reserved;
+    end if;
+    if ended is not null then
+        with changed as (
+            update onceward.requests r
+            set status = case when fates[i] = 'store' then statuses[i] end,
+                lease = case when fates[i] <> 'store' then r.lease end,
+                lease_until = now(),
+                expires_at = case fates[i] when 'store' then now() + r.ttl when 'free' then 'epoch' end,
+                error = errors[i], headers = header_blocks[i], body = bodies[i]
+            from (select generate_subscripts(ended, 1)) asked (i)
+            where r.hash = ended[i] and coalesce(r.lease = tokens[i], false)
+            returning i)
+        select array(select i from changed) into settled;
+    end if;
+end $$;
+
+-- request_holders returns the rows that hold keys, and deletes those that have expired. Its lock
+-- is a write, so the commit waits until a synchronous standby has the rows too.
+create function onceward.request_holders(hashes uuid[]) returns setof onceward.requests
+language plpgsql
+set plan_cache_mode = force_generic_plan set jit = off set enable_seqscan = off
+as $$
+begin
+    delete from onceward.requests where hash = any (hashes) and coalesce(expires_at <= now(), false);
+    return query
+        select * from onceward.requests where hash = any (hashes) and coalesce(expires_at > now(), true) for key share;
 end $$;
 
 -- list_requests gives one page, newest first, from the indexes. Answered keys are read API by
