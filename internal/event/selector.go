@@ -3,6 +3,7 @@ package event
 import (
 	"fmt"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -27,13 +28,17 @@ type Selector struct {
 	// Path is a gjson path, a canonical header name, a form field or a token's number.
 	Path  string
 	token int
+	// field is set where Path is only the name of a top-level field.
+	field bool
 }
+
+var fieldName = regexp.MustCompile(`^[\w-]+$`)
 
 // ParseSelector reads body.<gjson path>, header.<name>, form.<field>, subject or subject.<n>.
 // A bare "body" is the whole document, and the tokens of a subject count from 1.
 func ParseSelector(text string) (Selector, error) {
 	part, path, dotted := strings.Cut(strings.TrimSpace(text), ".")
-	s := Selector{Part: Part(strings.ToLower(part)), Path: path}
+	s := Selector{Part: Part(strings.ToLower(part)), Path: path, field: fieldName.MatchString(path)}
 	switch {
 	case dotted && path == "":
 		return s, fmt.Errorf("selector %q ends in a dot: name the field after it", text)
@@ -67,6 +72,9 @@ func (s Selector) Get(v *View) gjson.Result {
 		text, _ := v.JSON()
 		if s.Path == "" {
 			return gjson.Parse(text)
+		}
+		if value, ok := v.members.get(text, s.Path); ok && s.field {
+			return gjson.Parse(value)
 		}
 		return gjson.Get(text, s.Path)
 	case Header:

@@ -32,10 +32,11 @@ var (
 type View struct {
 	Message
 
-	parsed bool
-	json   string
-	form   url.Values
-	err    error
+	parsed  bool
+	json    string
+	members members
+	form    url.Values
+	err     error
 }
 
 // NewView returns a view of a message.
@@ -68,7 +69,7 @@ func (v *View) parse() {
 	}
 	v.parsed = true
 	text := v.text()
-	if v.err = checkJSON(text); v.err == nil {
+	if v.err = checkJSON(text, &v.members); v.err == nil {
 		v.json = text
 		return
 	}
@@ -104,13 +105,13 @@ func (v *View) text() string {
 	return unsafe.String(unsafe.SliceData(body), len(body)) //nolint:gosec // Bodies never change, and a copy doubles their memory.
 }
 
-func checkJSON(text string) error {
+func checkJSON(text string, found *members) error {
 	switch {
 	case strings.TrimSpace(text) == "":
 		return errEmptyBody
 	case tooDeep(text):
 		return errTooDeep
-	case !gjson.Valid(text):
+	case !found.scan(text):
 		return errNotJSON
 	}
 	return nil
@@ -142,7 +143,7 @@ func tooDeep(text string) bool {
 }
 
 func formJSON(form url.Values) string {
-	if payload := form.Get("payload"); len(form) == 1 && checkJSON(payload) == nil {
+	if payload := form.Get("payload"); len(form) == 1 && checkJSON(payload, new(members)) == nil {
 		return payload
 	}
 	fields := make(map[string]json.RawMessage, len(form))

@@ -34,10 +34,11 @@ func layOut(items []*item, known *knownKeys) *arguments {
 		return cmp.Or(bytes.Compare(items[i-1].Key[:], items[j-1].Key[:]), cmp.Compare(i, j))
 	})
 	a.Offered = slices.CompactFunc(a.Offered, func(i, j int32) bool { return items[i-1].Key == items[j-1].Key })
-	offered := make([]bool, len(items))
+	offered, size := make([]bool, len(items)), 0
 	for _, place := range a.Offered {
-		offered[place-1] = true
+		offered[place-1], size = true, size+len(items[place-1].Body)+itemOverhead
 	}
+	a.Content = slices.Grow(a.Content, size)
 	a.Earliest, a.FirstRoutes = unknownTime, append(a.FirstRoutes, 1)
 	for i, it := range items {
 		a.Hashes = append(a.Hashes, it.Key)
