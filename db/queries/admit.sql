@@ -8,7 +8,7 @@ from onceward.admit(
     @holds::text[], @problems::text[],
     @first_routes::integer[], @route_handlers::integer[], @route_keys::text[], @route_predecessors::integer[],
     @route_rechecks::boolean[],
-    @starts::integer[], @header_sizes::integer[], @body_sizes::integer[], @content::bytea);
+    @starts::integer[], @header_sizes::integer[], @packed_sizes::integer[], @body_sizes::integer[], @content::bytea);
 
 -- name: TallyRejections :exec
 insert into onceward.tallies (source_id, kind, cause, count)

@@ -5,7 +5,7 @@ from onceward.matching_events(@sources::integer[], @prefix::text, @type_like::te
 
 -- name: DescribeEvents :many
 select e.seq, e.source_id, e.event_id, e.type, e.subject, e.door, e.received_at, e.released, e.erased,
-    coalesce(e.held_as, '')::text as held_as, octet_length(e.body)::bigint as size,
+    coalesce(e.held_as, '')::text as held_as, e.size::bigint as size,
     (select coalesce(sum(h.count), 0) from onceward.history h where h.event_seq = e.seq and h.kind = 'duplicate')::bigint as duplicates
 from onceward.stored_events(@seqs::bigint[]) e;
 
@@ -89,7 +89,7 @@ where not exists (select from onceward.deliveries d where d.event_seq = f.seq of
 
 -- name: BlankEvents :exec
 with blanked as (
-    update onceward.events e set erased = true, body = '', headers = '', subject = ''
+    update onceward.events e set erased = true, size = 0, body = '', headers = '', subject = ''
     where e.seq = any(@seqs::bigint[])
     returning e.key
 )

@@ -22,7 +22,7 @@ select onceward.revive_dead(@seqs::bigint[], @handler_ids::integer[], @actor::te
 select onceward.discard_dead(@seqs::bigint[], @handler_ids::integer[], @actor::text)::integer as discarded;
 
 -- name: LoadEvents :many
-select e.seq, e.key, s.name as source, e.event_id, e.type, e.subject, e.headers, e.body, e.received_at
+select e.seq, e.key, s.name as source, e.event_id, e.type, e.subject, e.headers, e.body, e.size, e.received_at
 from onceward.stored_events(@seqs::bigint[]) e
 join onceward.sources s on s.id = e.source_id;
 

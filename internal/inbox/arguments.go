@@ -23,20 +23,24 @@ var (
 	unknownTime  = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
 )
 
-// layOut gives the arguments of a commit, which the caller releases. Of the items that share a
-// key only the first is offered, and none whose key is known.
+// layOut gives the arguments of a commit, which the caller releases. Of the offered items that
+// share a key, only the first is sent whole.
 //
 //nolint:gosec // A commit's size is bounded far below 2 GiB.
-func layOut(items []*item, known *knownKeys) *arguments {
+func layOut(items []*item) *arguments {
 	a, _ := spareArguments.Get().(*arguments)
-	a.Offered = known.appendUnknown(a.Offered, items)
+	for i, it := range items {
+		if it.offered {
+			a.Offered = append(a.Offered, int32(i+1))
+		}
+	}
 	slices.SortFunc(a.Offered, func(i, j int32) int {
 		return cmp.Or(bytes.Compare(items[i-1].Key[:], items[j-1].Key[:]), cmp.Compare(i, j))
 	})
 	a.Offered = slices.CompactFunc(a.Offered, func(i, j int32) bool { return items[i-1].Key == items[j-1].Key })
 	offered, size := make([]bool, len(items)), 0
 	for _, place := range a.Offered {
-		offered[place-1], size = true, size+len(items[place-1].Body)+itemOverhead
+		offered[place-1], size = true, size+len(items[place-1].packed)+itemOverhead
 	}
 	a.Content = slices.Grow(a.Content, size)
 	a.Earliest, a.FirstRoutes = unknownTime, append(a.FirstRoutes, 1)
@@ -75,7 +79,8 @@ func (a *arguments) addContent(it *item) {
 	a.Starts = append(a.Starts, int32(start))
 	a.HeaderSizes = append(a.HeaderSizes, int32(len(a.Content)-start))
 	a.BodySizes = append(a.BodySizes, int32(len(it.Body)))
-	a.Content = append(a.Content, it.Body...)
+	a.PackedSizes = append(a.PackedSizes, int32(len(it.packed)))
+	a.Content = append(a.Content, it.packed...)
 
 	for _, route := range it.routes {
 		a.RouteHandlers = append(a.RouteHandlers, route.Handler.ID)
@@ -114,7 +119,7 @@ func (a *arguments) release() {
 		Hashes: a.Hashes[:0], Fingerprints: a.Fingerprints[:0], SourceIds: a.SourceIds[:0], Doors: a.Doors[:0],
 		Offered: a.Offered[:0], EventIds: a.EventIds[:0], Types: a.Types[:0], Subjects: a.Subjects[:0],
 		Times: a.Times[:0], Holds: a.Holds[:0], Problems: a.Problems[:0], Content: a.Content[:0], Starts: a.Starts[:0],
-		HeaderSizes: a.HeaderSizes[:0], BodySizes: a.BodySizes[:0], FirstRoutes: a.FirstRoutes[:0],
+		HeaderSizes: a.HeaderSizes[:0], PackedSizes: a.PackedSizes[:0], BodySizes: a.BodySizes[:0], FirstRoutes: a.FirstRoutes[:0],
 		RouteHandlers: a.RouteHandlers[:0], RouteKeys: a.RouteKeys[:0],
 		RoutePredecessors: a.RoutePredecessors[:0], RouteRechecks: a.RouteRechecks[:0],
 	}

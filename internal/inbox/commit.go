@@ -36,7 +36,7 @@ func (in *Inbox) commit(ctx context.Context, items []*item) (int, error) {
 // write admits the items of every caller in one statement.
 func (in *Inbox) write(ctx context.Context, p store.Pipeline, runs [][]*item) error {
 	items := slices.Concat(runs...)
-	arguments := layOut(items, &in.known)
+	arguments := layOut(items)
 	defer arguments.release()
 	answer, err := p.Admit(ctx, arguments.params())
 	if err != nil {
@@ -57,7 +57,11 @@ func (in *Inbox) write(ctx context.Context, p store.Pipeline, runs [][]*item) er
 	for i, place := range answer.Conflicts {
 		items[place-1].outcome, items[place-1].Seq = conflicts, answer.Originals[i]
 	}
-	in.known.learn(items)
+	for _, it := range items {
+		if it.packed = nil; it.outcome != keyAbsent {
+			in.known.add(it.Key)
+		}
+	}
 	in.announce(items, answer.ReceivedAt)
 	return nil
 }

@@ -103,6 +103,11 @@ func (in *Inbox) Identify(source *catalog.Source, door event.Door, messages ...e
 			items[first].span = &span
 		}
 	}
+	for _, it := range items {
+		if !in.known.has(it.Key) {
+			it.offer()
+		}
+	}
 	return Admission{in: in, source: source, items: items, started: started}
 }
 
@@ -135,6 +140,7 @@ func (in *Inbox) store(ctx context.Context, source *catalog.Source, items []*ite
 					}
 				}
 				if it.outcome == conflicts || it.outcome == keyAbsent {
+					it.offer()
 					again = append(again, it)
 				}
 			}

@@ -12,6 +12,7 @@ import (
 	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/provider"
+	"github.com/onceward/onceward/internal/store"
 	"github.com/onceward/onceward/internal/telemetry"
 )
 
@@ -47,6 +48,10 @@ type item struct {
 	fingerprint int64
 	content     [sha256.Size]byte
 	ignore      event.Selectors
+
+	// An item is offered, with its body packed, unless its key is thought to be stored.
+	offered bool
+	packed  []byte
 
 	hold    event.Reason
 	problem string
@@ -116,6 +121,8 @@ func (it *item) holdAsConflict(source *catalog.Source) {
 	it.fingerprint, it.routes = 0, nil
 	it.hold, it.problem = event.Conflict, "this ID was admitted before with different content"
 }
+
+func (it *item) offer() { it.offered, it.packed = true, store.PackBody(it.Body) }
 
 func (it *item) result() Result {
 	switch {

@@ -2,43 +2,25 @@ package inbox
 
 import (
 	"encoding/binary"
-	"sync"
+	"sync/atomic"
 
 	"github.com/onceward/onceward/internal/event"
 )
 
 // knownKeys remembers keys that were lately in the table, so that their copies travel without
 // a body. It decides nothing: Postgres still looks each one up, and asks for the body if the key is gone.
-type knownKeys struct {
-	mu    sync.Mutex
-	slots [1 << 16]event.Key
+type knownKeys [1 << 17]atomic.Uint64
+
+func (k *knownKeys) slot(key event.Key) (slot *atomic.Uint64, mark uint64) {
+	return &k[binary.LittleEndian.Uint64(key[:8])%uint64(len(k))], binary.LittleEndian.Uint64(key[8:])
 }
 
-func (k *knownKeys) slot(key event.Key) *event.Key {
-	return &k.slots[binary.LittleEndian.Uint16(key[:])]
+func (k *knownKeys) has(key event.Key) bool {
+	slot, mark := k.slot(key)
+	return slot.Load() == mark
 }
 
-// appendUnknown appends the places, from 1, of the items whose keys it does not know.
-func (k *knownKeys) appendUnknown(places []int32, items []*item) []int32 {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	for i, it := range items {
-		if *k.slot(it.Key) != it.Key {
-			places = append(places, int32(i+1)) //nolint:gosec // At most a commit's items.
-		}
-	}
-	return places
-}
-
-// learn takes the outcomes of a commit.
-func (k *knownKeys) learn(items []*item) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	for _, it := range items {
-		if it.outcome == keyAbsent {
-			*k.slot(it.Key) = event.Key{}
-		} else {
-			*k.slot(it.Key) = it.Key
-		}
-	}
+func (k *knownKeys) add(key event.Key) {
+	slot, mark := k.slot(key)
+	slot.Store(mark)
 }

@@ -21,7 +21,7 @@ from onceward.admit(
     $11::text[], $12::text[],
     $13::integer[], $14::integer[], $15::text[], $16::integer[],
     $17::boolean[],
-    $18::integer[], $19::integer[], $20::integer[], $21::bytea)
+    $18::integer[], $19::integer[], $20::integer[], $21::integer[], $22::bytea)
 `
 
 type AdmitParams struct {
@@ -44,6 +44,7 @@ type AdmitParams struct {
 	RouteRechecks     []bool
 	Starts            []int32
 	HeaderSizes       []int32
+	PackedSizes       []int32
 	BodySizes         []int32
 	Content           []byte
 }
@@ -80,6 +81,7 @@ func (q *Queries) Admit(ctx context.Context, arg AdmitParams) (AdmitRow, error) 
 		arg.RouteRechecks,
 		arg.Starts,
 		arg.HeaderSizes,
+		arg.PackedSizes,
 		arg.BodySizes,
 		arg.Content,
 	)

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/onceward/onceward/internal/event"
 )
@@ -11,8 +12,12 @@ func (q *Queries) Events(ctx context.Context, seqs []int64) ([]*event.Event, err
 	rows, err := q.LoadEvents(ctx, seqs)
 	events := make([]*event.Event, len(rows))
 	for i, row := range rows {
+		body, err := unpackBody(row.Body, int(row.Size))
+		if err != nil {
+			return nil, fmt.Errorf("the stored body of event %d is damaged: %w", row.Seq, err)
+		}
 		events[i] = &event.Event{
-			Message: event.Message{Body: row.Body, Header: event.ParseHeader(row.Headers), Subject: row.Subject},
+			Message: event.Message{Body: body, Header: event.ParseHeader(row.Headers), Subject: row.Subject},
 			Seq:     row.Seq, Key: row.Key, Source: row.Source, ID: row.EventID, Type: row.Type, ReceivedAt: row.ReceivedAt,
 		}
 	}

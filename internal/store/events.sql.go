@@ -26,7 +26,7 @@ func (q *Queries) AbandonWork(ctx context.Context, seqs []int64, handlerIds []in
 
 const blankEvents = `-- name: BlankEvents :exec
 with blanked as (
-    update onceward.events e set erased = true, body = '', headers = '', subject = ''
+    update onceward.events e set erased = true, size = 0, body = '', headers = '', subject = ''
     where e.seq = any($1::bigint[])
     returning e.key
 )
@@ -53,7 +53,7 @@ func (q *Queries) CountNewKeys(ctx context.Context, hashes []event.Key) (int64, 
 
 const describeEvents = `-- name: DescribeEvents :many
 select e.seq, e.source_id, e.event_id, e.type, e.subject, e.door, e.received_at, e.released, e.erased,
-    coalesce(e.held_as, '')::text as held_as, octet_length(e.body)::bigint as size,
+    coalesce(e.held_as, '')::text as held_as, e.size::bigint as size,
     (select coalesce(sum(h.count), 0) from onceward.history h where h.event_seq = e.seq and h.kind = 'duplicate')::bigint as duplicates
 from onceward.stored_events($1::bigint[]) e
 `

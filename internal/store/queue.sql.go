@@ -84,7 +84,7 @@ func (q *Queries) Enqueue(ctx context.Context, arg EnqueueParams) error {
 }
 
 const loadEvents = `-- name: LoadEvents :many
-select e.seq, e.key, s.name as source, e.event_id, e.type, e.subject, e.headers, e.body, e.received_at
+select e.seq, e.key, s.name as source, e.event_id, e.type, e.subject, e.headers, e.body, e.size, e.received_at
 from onceward.stored_events($1::bigint[]) e
 join onceward.sources s on s.id = e.source_id
 `
@@ -98,6 +98,7 @@ type LoadEventsRow struct {
 	Subject    string
 	Headers    []byte
 	Body       []byte
+	Size       int32
 	ReceivedAt time.Time
 }
 
@@ -119,6 +120,7 @@ func (q *Queries) LoadEvents(ctx context.Context, seqs []int64) ([]LoadEventsRow
 			&i.Subject,
 			&i.Headers,
 			&i.Body,
+			&i.Size,
 			&i.ReceivedAt,
 		); err != nil {
 			return nil, err

@@ -62,6 +62,7 @@ create table onceward.events (
     received_at timestamptz not null default now(),
     key         uuid not null,
     source_id   integer not null,
+    size        integer not null,               -- of the body as it came
     released    boolean not null default false, -- held at first, then admitted by a replay
     erased      boolean not null default false,
     held_as     onceward.hold,
@@ -70,19 +71,13 @@ create table onceward.events (
     type        text collate "C" not null,
     subject     text not null,
     headers     bytea not null,
-    body        bytea not null
+    body        bytea not null -- one Snappy block if it is shorter than size, else as it came
 ) with (toast_tuple_target = 8160);
+alter table onceward.events alter body set storage external;
 create index events_by_age on onceward.events (source_id, received_at, seq);
 create index events_by_type on onceward.events (source_id, type, received_at, seq);
 -- Every other event is found by ID through its key.
 create index events_held on onceward.events (event_id) where held_as is not null;
-
-do $$
-begin
-    alter table onceward.events alter body set compression lz4;
-exception when feature_not_supported then
-    null; -- This server was built without lz4; its default is slower but as safe.
-end $$;
 
 -- Unfinished work. A row is due, running under a lease, waiting for another row, or dead.
 -- There is no foreign key, which would cost a lookup for each event: whoever adds work for

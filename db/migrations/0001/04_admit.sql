@@ -13,8 +13,8 @@ create function onceward.admit(
     -- An event's routes run from its first to the next event's first.
     first_routes integer[], route_handlers integer[], route_keys text[], route_predecessors integer[],
     route_rechecks boolean[],
-    -- Headers and bodies lie back to back in content.
-    starts integer[], header_sizes integer[], body_sizes integer[], content bytea,
+    -- Headers and packed bodies lie back to back in content.
+    starts integer[], header_sizes integer[], packed_sizes integer[], body_sizes integer[], content bytea,
     out base bigint, out received_at timestamptz, out stored integer[], out too_old integer[],
     out duplicates integer[], out conflicts integer[], out originals bigint[]
 )
@@ -59,10 +59,10 @@ begin
     end if;
 
     with written as (
-        insert into onceward.events (seq, key, source_id, held_as, door, event_id, type, subject, headers, body)
-        select base + i, hashes[i], source_ids[i], nullif(holds[i], ''), doors[i], event_ids[i], types[i],
-            coalesce(subjects[i], ''), substr(content, starts[i] + 1, header_sizes[i]),
-            substr(content, starts[i] + header_sizes[i] + 1, body_sizes[i])
+        insert into onceward.events (seq, key, source_id, size, held_as, door, event_id, type, subject, headers, body)
+        select base + i, hashes[i], source_ids[i], body_sizes[i], nullif(holds[i], ''), doors[i], event_ids[i],
+            types[i], coalesce(subjects[i], ''), substr(content, starts[i] + 1, header_sizes[i]),
+            substr(content, starts[i] + header_sizes[i] + 1, packed_sizes[i])
         from (select unnest(stored)) s (i)
     ), queued as (
         -- Where no route has an order key, a predecessor or a recheck, each is simply due.
