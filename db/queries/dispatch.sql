@@ -8,11 +8,11 @@ from onceward.claim(@handler_id::integer, @background::boolean, @from_at::timest
 
 -- name: Settle :exec
 select onceward.settle(@handler_id::integer, @seqs::bigint[], @tokens::bigint[], @spent::integer[],
-    @outcomes::text[], @details::text[], @waits_ms::integer[], @doubts::boolean[]);
+    @outcomes::text[], @details::text[], @waits_ms::integer[], @doubts::boolean[], @order_keys::text[]);
 
 -- name: SettleAndCount :one
 select onceward.settle(@handler_id::integer, @seqs::bigint[], @tokens::bigint[], @spent::integer[],
-    @outcomes::text[], @details::text[], @waits_ms::integer[], @doubts::boolean[])::integer as applied;
+    @outcomes::text[], @details::text[], @waits_ms::integer[], @doubts::boolean[], @order_keys::text[])::integer as applied;
 
 -- name: FinishLeased :one
 select onceward.finish_leased(@handler_id::integer, @seq::bigint, @token::bigint)::integer as followers;

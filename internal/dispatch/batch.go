@@ -205,16 +205,8 @@ func (b *batch) settleAlone(res result) result {
 	b.decide(&res)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(b.attempts), lastSettling)
 	defer cancel()
-	p := b.DB.Pipeline(store.Limits{Lock: time.Second})
-	var err error
-	applied := int32(1)
-	if res.ends() {
-		b.settle(ctx, p, []*result{&res})
-		err = p.Flush(ctx)
-	} else {
-		// Since the rollback another batch may have tried the event, and only one attempt counts.
-		applied, err = p.SettleAndCount(ctx, store.SettleAndCountParams(b.settlement(&res)))
-	}
+	// Since the rollback another batch may have tried the event, and only one attempt counts.
+	applied, err := b.DB.Pipeline(store.Limits{Lock: time.Second}).SettleAndCount(ctx, store.SettleAndCountParams(b.settlement(&res)))
 	if err != nil {
 		b.log.Warn("cannot record an attempt; it will be made again", zap.String("event_id", res.event.ID), zap.Error(err))
 	} else if applied > 0 {

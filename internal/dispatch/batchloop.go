@@ -23,7 +23,7 @@ const (
 
 // gathering is the least time between small batches. The first event after a lull starts at
 // once; those that follow closely share a commit, and leave the disk to admission.
-const gathering = 10 * time.Millisecond
+const gathering = 20 * time.Millisecond
 
 // batchLoop runs a sql handler. Each batch is one transaction that takes its deliveries off
 // the queue and runs their statements.

@@ -157,7 +157,7 @@ func (l *leaseLoop) step(ctx context.Context, mayStart bool) bool {
 func (l *leaseLoop) exchange(ctx context.Context, want int) error {
 	p := l.DB.Pipeline(store.Limits{Lock: time.Second})
 	if len(l.unsettled) > 0 {
-		l.settle(ctx, p, l.unsettled)
+		_ = p.Settle(ctx, l.settlement(l.unsettled...)) // Only queued: its error is the pipeline's.
 	}
 	// The deadline starts before the lease, so no call is running when its lease runs out.
 	deadline := time.Now().Add(l.timeout() + leaseGrace/2)

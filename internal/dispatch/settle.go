@@ -1,10 +1,12 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -94,7 +96,12 @@ func backoff(schedule config.Retry, spent int) time.Duration {
 
 func (r *runner) settlement(results ...*result) store.SettleParams {
 	rows := store.SettleParams{HandlerID: r.handler.ID}
+	// In order, so that two commits cannot deadlock.
+	slices.SortFunc(results, func(a, b *result) int { return cmp.Compare(a.Seq, b.Seq) })
 	for _, res := range results {
+		if res.ends() && res.OrderKey != "" {
+			rows.OrderKeys = append(rows.OrderKeys, res.OrderKey)
+		}
 		rows.Seqs = append(rows.Seqs, res.Seq)
 		rows.Tokens = append(rows.Tokens, res.token)
 		rows.Spent = append(rows.Spent, res.Spent)
@@ -104,20 +111,6 @@ func (r *runner) settlement(results ...*result) store.SettleParams {
 		rows.Doubts = append(rows.Doubts, res.MayHaveActed)
 	}
 	return rows
-}
-
-// settle queues the record of decided results.
-func (r *runner) settle(ctx context.Context, p store.Pipeline, results []*result) {
-	_ = p.Settle(ctx, r.settlement(results...)) // Only queued: its error is the pipeline's.
-	var ended []*delivery
-	for _, res := range results {
-		if res.ends() {
-			ended = append(ended, res.delivery)
-		}
-	}
-	if len(ended) > 0 {
-		r.unblock(ctx, p, ended...)
-	}
 }
 
 // announce follows a result's commit: it wakes whatever is next, and logs.

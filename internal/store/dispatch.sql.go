@@ -244,7 +244,7 @@ func (q *Queries) ResetSession(ctx context.Context) error {
 
 const settle = `-- name: Settle :exec
 select onceward.settle($1::integer, $2::bigint[], $3::bigint[], $4::integer[],
-    $5::text[], $6::text[], $7::integer[], $8::boolean[])
+    $5::text[], $6::text[], $7::integer[], $8::boolean[], $9::text[])
 `
 
 type SettleParams struct {
@@ -256,6 +256,7 @@ type SettleParams struct {
 	Details   []string
 	WaitsMs   []int32
 	Doubts    []bool
+	OrderKeys []string
 }
 
 func (q *Queries) Settle(ctx context.Context, arg SettleParams) error {
@@ -268,13 +269,14 @@ func (q *Queries) Settle(ctx context.Context, arg SettleParams) error {
 		arg.Details,
 		arg.WaitsMs,
 		arg.Doubts,
+		arg.OrderKeys,
 	)
 	return err
 }
 
 const settleAndCount = `-- name: SettleAndCount :one
 select onceward.settle($1::integer, $2::bigint[], $3::bigint[], $4::integer[],
-    $5::text[], $6::text[], $7::integer[], $8::boolean[])::integer as applied
+    $5::text[], $6::text[], $7::integer[], $8::boolean[], $9::text[])::integer as applied
 `
 
 type SettleAndCountParams struct {
@@ -286,6 +288,7 @@ type SettleAndCountParams struct {
 	Details   []string
 	WaitsMs   []int32
 	Doubts    []bool
+	OrderKeys []string
 }
 
 func (q *Queries) SettleAndCount(ctx context.Context, arg SettleAndCountParams) (int32, error) {
@@ -298,6 +301,7 @@ func (q *Queries) SettleAndCount(ctx context.Context, arg SettleAndCountParams) 
 		arg.Details,
 		arg.WaitsMs,
 		arg.Doubts,
+		arg.OrderKeys,
 	)
 	var applied int32
 	err := row.Scan(&applied)

@@ -65,27 +65,64 @@ begin
     end if;
 end $$;
 
--- settle records the outcomes of attempts, and counts those that still applied.
+-- settle records the outcomes of attempts, whose seqs are in order, and counts those that still
+-- applied. It lets go what waited for them, in the lanes of order_keys too.
+create function onceward.settle(
+    handler integer, seqs bigint[], tokens bigint[], spent integer[], outcomes text[], details text[],
+    waits_ms integer[], doubts boolean[], order_keys text[]
+) returns integer
+language plpgsql
+set plan_cache_mode = force_generic_plan set jit = off
+set enable_seqscan = off set enable_bitmapscan = off
+as $$
+declare
+    applied integer[];
+begin
+    -- The usual case needs no look at each row.
+    if 'done' = all(outcomes) then
+        with gone as (
+            delete from onceward.deliveries d using (select generate_subscripts(seqs, 1)) asked (i)
+            -- Unlike a plain "=", this gives the planner no reason to read a whole index in order.
+            where d.event_seq = any(array[seqs[i]]) and d.handler_id + 0 = handler
+                and d.lease = tokens[i] and d.dead::integer = 0
+            returning i
+        )
+        select array(select i from gone) into applied;
+    end if;
+    if cardinality(applied) is distinct from cardinality(seqs) then
+        applied := applied || onceward.apply_outcomes(handler, seqs, tokens, spent, outcomes, details, waits_ms, doubts);
+    end if;
+
+    with noted as (
+        insert into onceward.history (event_seq, handler_id, kind, count, detail)
+        select seqs[i], handler, outcomes[i], spent[i] + 1, nullif(details[i], '') from (select unnest(applied)) a (i)
+    )
+    insert into onceward.tallies (handler_id, kind, count)
+    select handler, outcomes[i], count(*) from (select unnest(applied)) a (i) group by outcomes[i];
+    if order_keys is not null or exists (select from onceward.deliveries where event_seq = any(seqs) and waits_for = handler) then
+        perform onceward.unblock(handler, seqs, order_keys);
+    end if;
+    return cardinality(applied);
+end $$;
+
+-- apply_outcomes changes the deliveries for settle, under its settings, and gives the places of
+-- the attempts that applied.
 --
 -- An attempt without a token applies if none was recorded since it was claimed. One with a
 -- token applies while it holds its lease. After that, until the next lease, it can still
 -- finish the work, or lift its own dead letter by showing that nothing happened.
-create function onceward.settle(
+create function onceward.apply_outcomes(
     handler integer, seqs bigint[], tokens bigint[], spent integer[], outcomes text[], details text[],
     waits_ms integer[], doubts boolean[]
-) returns integer
-language plpgsql
-set plan_cache_mode = force_generic_plan set jit = off
-set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off set enable_mergejoin = off
-as $$
+) returns integer[]
+language plpgsql as $$
 declare
     found_row record;
     applied integer[] := '{}';
-    finished tid[] := '{}';
 begin
     for found_row in
         select i, d.*
-        from (select i from generate_subscripts(seqs, 1) i order by seqs[i]) wanted,
+        from generate_subscripts(seqs, 1) i,
             lateral (
                 select ctid as place, attempts, dead, lease, lease_until from onceward.deliveries
                 where event_seq = seqs[i] and handler_id = handler
@@ -106,7 +143,7 @@ begin
                 delete from onceward.dead_letters where event_seq = seqs[i] and handler_id = handler;
             end if;
             if outcomes[i] in ('done', 'skipped') then
-                finished := finished || found_row.place;
+                delete from onceward.deliveries where ctid = found_row.place;
                 continue;
             end if;
             update onceward.deliveries
@@ -122,16 +159,7 @@ begin
             end if;
         end;
     end loop;
-
-    with gone as (
-        delete from onceward.deliveries where ctid = any(finished)
-    ), noted as (
-        insert into onceward.history (event_seq, handler_id, kind, count, detail)
-        select seqs[i], handler, outcomes[i], spent[i] + 1, nullif(details[i], '') from unnest(applied) i
-    )
-    insert into onceward.tallies (handler_id, kind, count)
-    select handler, outcomes[i], count(*) from unnest(applied) i group by outcomes[i];
-    return cardinality(applied);
+    return applied;
 end $$;
 
 -- finish_leased records one leased delivery as done, for the effect that follows in the same

@@ -51,8 +51,7 @@ create function onceward.write_requests(
     out reserved uuid[], out settled integer[]
 )
 language plpgsql
-set plan_cache_mode = force_generic_plan set jit = off
-set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off
+set plan_cache_mode = force_generic_plan set jit = off set enable_seqscan = off set enable_bitmapscan = off
 as $$
 begin
     if hashes is not null then
@@ -76,7 +75,8 @@ begin
                 expires_at = case fates[i] when 'store' then now() + r.ttl when 'free' then 'epoch' end,
                 error = errors[i], headers = header_blocks[i], body = bodies[i]
             from (select generate_subscripts(ended, 1)) asked (i)
-            where r.hash = ended[i] and coalesce(r.lease = tokens[i], false)
+            -- Unlike a plain "=", this gives the planner no reason to read a whole index in order.
+            where r.hash = any(array[ended[i]]) and coalesce(r.lease = tokens[i], false)
             returning i)
         select array(select i from changed) into settled;
     end if;
