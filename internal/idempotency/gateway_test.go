@@ -8,8 +8,11 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/testbed"
@@ -250,6 +253,35 @@ func TestCopiesInOneCommitRunOnce(t *testing.T) {
 	}
 	clients.Wait()
 	r.expectCalls(10)
+}
+
+// Two replicas reserve, free, answer and look up the same keys in the same commits.
+func TestReplicasThatRaceForFreedKeysAnswerEachOnce(t *testing.T) {
+	const keys, refusals = 40, 3
+	var tries [keys]atomic.Int64
+	r := startGateway(t, "", func(w http.ResponseWriter, q *http.Request) {
+		if key, _ := strconv.Atoi(q.Header.Get(keyHeader)); tries[key].Add(1) <= refusals {
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+	})
+	second, err := NewGateway(Options{DB: r.gateway.db, Log: zap.NewNop()})
+	testbed.Must(t, err)
+	second.routes = r.gateway.routes
+	replicas := []*rig{r, {t: t, url: serve(t, second.Wrap(http.NotFoundHandler()))}}
+	var clients sync.WaitGroup
+	for i := range 4 * keys {
+		clients.Go(func() {
+			for got := (reply{status: http.StatusConflict}); got.status != http.StatusOK; {
+				if got.status != http.StatusTooManyRequests && got.status != http.StatusConflict {
+					t.Errorf("a copy got %d, %s", got.status, got.kind())
+					return
+				}
+				got = replicas[i%2].send(request{key: strconv.Itoa(i / 4)})
+			}
+		})
+	}
+	clients.Wait()
+	r.expectCalls(keys * (refusals + 1))
 }
 
 func TestResponseSizes(t *testing.T) {

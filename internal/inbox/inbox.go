@@ -104,7 +104,8 @@ func (in *Inbox) Identify(source *catalog.Source, door event.Door, messages ...e
 		}
 	}
 	for _, it := range items {
-		if !in.known.has(it.Key) {
+		// Should the key be gone after all, the second pass would put an ordered event out of order.
+		if !in.known.has(it.Key) || it.ordered() {
 			it.offer()
 		}
 	}

@@ -1,10 +1,13 @@
 package inbox_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -31,7 +34,7 @@ type door struct {
 func open(t *testing.T, database, settings string) door {
 	t.Helper()
 	cfg, err := config.Parse("test.yaml", fmt.Appendf(nil,
-		"database: %q\nsources: {shop: {provider: unsigned, %s}}\nhandlers: {record: {source: shop, sql: select 1}}", database, settings), config.Everything)
+		"database: %q\nsources: {shop: {provider: unsigned, %s}}\nhandlers: {record: {source: shop, sql: select 1, order_by: body.lane}}", database, settings), config.Everything)
 	testbed.Must(t, err)
 	compiled, err := catalog.Compile(cfg)
 	testbed.Must(t, err)
@@ -76,6 +79,53 @@ func TestCopiesConflictsAndEventsWithoutAnID(t *testing.T) {
 	d.expectCount(1, "onceward.deliveries")
 	d.expectCount(3, "onceward.dead_letters")
 	d.expectCount(1, "onceward.events where held_as is null and body = '"+first+"'")
+}
+
+// stored gives the bodies of all events, in the order of their admission.
+func (d door) stored() (bodies []string) {
+	d.t.Helper()
+	var seqs []int64
+	testbed.Must(d.t, d.DB.Pool.QueryRow(d.t.Context(), "select array_agg(seq) from onceward.events").Scan(&seqs))
+	events, err := d.DB.Events(d.t.Context(), seqs)
+	testbed.Must(d.t, err)
+	slices.SortFunc(events, func(a, b *event.Event) int { return cmp.Compare(a.Seq, b.Seq) })
+	for _, e := range events {
+		bodies = append(bodies, string(e.Body))
+	}
+	return bodies
+}
+
+func TestBodiesComeBackByteForByte(t *testing.T) {
+	t.Parallel()
+	d := open(t, testbed.Database(t), "id: body.id")
+	noise := make([]byte, 300<<10)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	bodies := []string{"", `{"id":1}`, string(noise[:2000]), string(noise), `{"id":2,"text":"` + strings.Repeat("again ", 1<<20) + `"}`}
+	for size := 1020; size < 1028; size++ {
+		bodies = append(bodies, strings.Repeat("\x00", size))
+	}
+	for _, body := range bodies {
+		_, err := d.Admit(t.Context(), d.source, event.Webhook, message(body))
+		testbed.Must(t, err)
+	}
+	if !slices.Equal(d.stored(), bodies) {
+		t.Error("the bodies changed")
+	}
+	d.expectCount(5, "onceward.events where octet_length(body) < size")
+}
+
+// A restore from a backup loses keys that a running replica has seen.
+func TestARememberedKeyThatIsGoneIsAdmittedAgain(t *testing.T) {
+	t.Parallel()
+	d := open(t, testbed.Database(t), "id: body.id")
+	first, second, unordered := `{"id":1,"lane":"a"}`, `{"id":2,"lane":"a"}`, `{"id":3}`
+	d.expect("accepted accepted", message(first), message(unordered))
+	testbed.Exec(t, d.DB.Pool, "truncate onceward.keys, onceward.events, onceward.deliveries, onceward.lanes cascade")
+	d.expect("accepted accepted accepted duplicate", message(first), message(second), message(unordered), message(unordered))
+	if got, want := d.stored(), []string{first, second, unordered}; !slices.Equal(got, want) {
+		t.Errorf("stored %q, want %q", got, want)
+	}
+	d.expectCount(3, "onceward.deliveries")
 }
 
 func TestAddingIgnoreMakesNoConflictWithEarlierEvents(t *testing.T) {

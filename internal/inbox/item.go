@@ -122,6 +122,10 @@ func (it *item) holdAsConflict(source *catalog.Source) {
 	it.hold, it.problem = event.Conflict, "this ID was admitted before with different content"
 }
 
+func (it *item) ordered() bool {
+	return slices.ContainsFunc(it.routes, func(route catalog.Route) bool { return route.OrderKey != "" })
+}
+
 func (it *item) offer() { it.offered, it.packed = true, store.PackBody(it.Body) }
 
 func (it *item) result() Result {

@@ -17,8 +17,8 @@ func (f *fixture) beginLate(id string) pgx.Tx {
 	testbed.Must(f.t, err)
 	f.t.Cleanup(func() { _ = tx.Rollback(f.t.Context()) })
 	_, err = tx.Exec(f.t.Context(), `
-		insert into onceward.events (seq, key, source_id, door, event_id, type, subject, headers, body)
-		select nextval('onceward.blocks'), gen_random_uuid(), $1, 'webhook', $2, 'wire', '', '', '' from pg_current_xact_id()`,
+		insert into onceward.events (seq, key, source_id, door, event_id, type, subject, headers, size, body)
+		select nextval('onceward.blocks'), gen_random_uuid(), $1, 'webhook', $2, 'wire', '', '', 0, '' from pg_current_xact_id()`,
 		f.Catalog.Sources["bank"].ID, id)
 	testbed.Must(f.t, err)
 	return tx

@@ -11,6 +11,7 @@ import (
 	"github.com/onceward/onceward/bench/internal/rig"
 	"github.com/onceward/onceward/bench/internal/workload"
 	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/store"
 )
 
 // state is what a database holds before a lap. Its events are numbered from 1, oldest first.
@@ -95,14 +96,15 @@ func (s *stage) copyEvents(ctx context.Context, st state) error {
 	}
 	headers := event.AppendHeader(nil, http.Header{"Content-Type": {"application/json"}, "User-Agent": {"onceward-bench/1.0"}})
 	source := s.storedEvents()
-	columns := []string{"seq", "received_at", "key", "source_id", "door", "event_id", "type", "subject", "headers", "body"}
+	columns := []string{"seq", "received_at", "key", "source_id", "door", "event_id", "type", "subject", "headers", "size", "body"}
 	_, err := s.db.CopyFrom(ctx, pgx.Identifier{"onceward", "events"}, columns, pgx.CopyFromSlice(st.events(), func(i int) ([]any, error) {
 		e, kind := source.Next(), "payment_intent.succeeded"
 		if st.varied && i%2 == 0 {
 			kind = variedTypes[e.Customer%len(variedTypes)]
 		}
 		at := oldest.Add(history / time.Duration(st.events()) * time.Duration(i))
-		return []any{i + 1, at, event.NewKey("stripe", e.ID), sourceID, string(event.Webhook), e.ID, kind, "", headers, e.Body()}, nil
+		body := e.Body()
+		return []any{i + 1, at, event.NewKey("stripe", e.ID), sourceID, string(event.Webhook), e.ID, kind, "", headers, len(body), store.PackBody(body)}, nil
 	}))
 	return err
 }
@@ -133,12 +135,12 @@ var seedStatements = []string{
 
 	`update onceward.handlers set paused = true where name = 'refunds'`,
 	`insert into onceward.deliveries (event_seq, handler_id, size, attempts, due_at)
-	select e.seq, h.id, octet_length(e.body), (not h.paused)::int, case when h.paused then e.received_at else now() + interval '6 hours' end
+	select e.seq, h.id, e.size, (not h.paused)::int, case when h.paused then e.received_at else now() + interval '6 hours' end
 	from onceward.events e join onceward.handlers h on h.paused = (e.seq % 2 = 0)
 	where e.seq <= @waiting::int`,
 
 	`insert into onceward.deliveries (event_seq, handler_id, size, attempts, dead)
-	select e.seq, h.id, octet_length(e.body), 20, true
+	select e.seq, h.id, e.size, 20, true
 	from onceward.events e, onceward.handlers h
 	where @dead::int > 0 and e.seq % (@events::int / greatest(@dead::int, 1)) = 0`,
 	`insert into onceward.dead_letters (event_seq, handler_id, source_id, attempts, at, reason, error)
