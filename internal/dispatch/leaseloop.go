@@ -75,18 +75,18 @@ func (l *leaseLoop) run(ctx context.Context) {
 	}
 }
 
-// gather collects the attempts that have ended. Under load it gives those still running a
-// moment to end too, since they then share a commit.
+// gather collects the attempts that have ended. Under load it gives half the slots a moment to
+// become free: they then share a commit, which overlaps the other half's calls.
 func (l *leaseLoop) gather() {
 	for len(l.results) > 0 {
 		l.collect(<-l.results)
 	}
-	if l.running <= l.slots/4 || l.running == l.slots || !l.queue.pending() {
+	if l.running <= l.slots/2 || l.running == l.slots || !l.queue.pending() {
 		return
 	}
 	moment := time.NewTimer(straggle)
 	defer moment.Stop()
-	for l.running > l.slots/4 {
+	for l.running > l.slots/2 {
 		select {
 		case res := <-l.results:
 			l.collect(res)

@@ -98,12 +98,15 @@ func latencies() []Scenario {
 
 func handlers() []Scenario {
 	againstRiver := []report.Goal{times(4, "river")}
+	// As many calls at once as River makes.
+	wide := Contestant{Name: "concurrency-200", concurrency: 200, pace: 5000}
+	alsoWide := append(slices.Clone(againstRiver), report.Goal{Figure: report.Rate, Of: wide.Name, Against: "river"})
 	return []Scenario{{
-		Name: "http-handler", Title: "Webhooks, an HTTP handler", effect: httpEffect, goals: againstRiver,
-		Contestants: []Contestant{ours(4000), peer("river", 1000)},
+		Name: "http-handler", Title: "Webhooks, an HTTP handler", effect: httpEffect, goals: alsoWide,
+		Contestants: []Contestant{ours(4000), wide, peer("river", 1000)},
 	}, {
-		Name: "publish-handler", Title: "Webhooks, a publish handler", effect: publishEffect, goals: againstRiver,
-		Contestants: []Contestant{ours(4000), peer("river", 1000)},
+		Name: "publish-handler", Title: "Webhooks, a publish handler", effect: publishEffect, goals: alsoWide,
+		Contestants: []Contestant{ours(4000), wide, peer("river", 1000)},
 	}, {
 		Name: "go-handler", Title: "Webhooks, a Go handler in a transaction", effect: goEffect, goals: againstRiver,
 		Contestants: []Contestant{ours(2500), peer("river", 800)},

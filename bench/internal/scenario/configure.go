@@ -48,6 +48,9 @@ func (s *stage) handlers() []string {
 	case publishEffect:
 		lines = append(lines, "    publish: {subject: "+workload.OutSubject+"}")
 	}
+	if n := s.contestant.concurrency; n > 0 {
+		lines = append(lines, fmt.Sprint("    concurrency: ", n))
+	}
 	if s.contestant.ordered {
 		lines = append(lines, "    order_by: body.data.object.customer")
 	}

@@ -56,7 +56,9 @@ type Contestant struct {
 	// pace is a guess at its events a second, which sizes its first lap. Each lap sizes the next.
 	pace    float64
 	ordered bool
-	state   *state
+	// concurrency replaces the handler's default, unless it is 0.
+	concurrency int
+	state       *state
 	// lap replaces the scenario's.
 	lap func(*stage, context.Context) (report.Readings, error)
 }
