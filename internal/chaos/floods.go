@@ -3,6 +3,8 @@ package chaos
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"net"
@@ -37,9 +39,11 @@ func narrow(ctx context.Context, l *link) (remove func()) {
 	}, l)
 }
 
-// fresh is a new event of 2.5 kB.
+// fresh is a new event of 2.5 kB, which compression does not shorten.
 func (g *siege) fresh() []byte {
-	return fmt.Appendf(nil, `{"id":"e%d","kind":"plain","amount":1,"note":"%02450d"}`, g.turn.Add(1), 0)
+	noise := make([]byte, 1836)
+	_, _ = rand.Read(noise) // It never fails.
+	return fmt.Appendf(nil, `{"id":"e%d","kind":"plain","amount":1,"note":%q}`, g.turn.Add(1), base64.StdEncoding.EncodeToString(noise))
 }
 
 func (g *siege) send(ctx context.Context, seen *outcomes, body []byte) {

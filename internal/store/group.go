@@ -116,9 +116,9 @@ func (g *Group[J]) worthACommit(now time.Time) bool {
 }
 
 func (g *Group[J]) take(now time.Time) []*entry[J] {
-	count, total := 0, Size{}
+	count, total, most := 0, Size{}, min(g.limit.Items, g.room.nextCommit())
 	for _, e := range g.waiting {
-		if count > 0 && (total.Items+e.size.Items > g.limit.Items || total.Bytes+e.size.Bytes > g.limit.Bytes) {
+		if count > 0 && (total.Items+e.size.Items > most || total.Bytes+e.size.Bytes > g.limit.Bytes) {
 			break
 		}
 		count, total = count+1, Size{total.Items + e.size.Items, total.Bytes + e.size.Bytes}
@@ -200,13 +200,14 @@ func (g *Group[J]) dropStale(entries []*entry[J]) []*entry[J] {
 }
 
 func (g *Group[J]) finish(entries []*entry[J], err error) {
-	freed := 0
+	var freed Size
 	for _, e := range entries {
-		freed += e.size.Bytes
+		freed = Size{freed.Items + e.size.Items, freed.Bytes + e.size.Bytes}
 	}
 	g.mu.Lock()
-	g.bytes, g.room.pending = g.bytes-freed, g.room.pending-len(entries)
+	g.bytes, g.room.pending = g.bytes-freed.Bytes, g.room.pending-len(entries)
 	if last := entries[len(entries)-1]; err == nil {
+		g.room.lastCommit = freed.Items
 		g.room.learn(last.place, time.Since(last.queued))
 	}
 	g.mu.Unlock()

@@ -15,7 +15,13 @@ type room struct {
 	pending int
 	// limit is zero, for none, from when the queue is keeping up until a job is late.
 	limit int
+	// lastCommit is how many items the last commit held.
+	lastCommit int
 }
+
+// nextCommit lets commits grow only by doubling. The first in a flood could otherwise take
+// so long that all its callers had left, and nothing would be learnt until it ended.
+func (r *room) nextCommit() int { return max(leastRoom, 2*r.lastCommit) }
 
 func (r *room) full() bool { return r.limit > 0 && r.pending >= r.limit }
 
