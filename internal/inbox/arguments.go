@@ -25,8 +25,6 @@ var (
 
 // layOut gives the arguments of a commit, which the caller releases. Of the offered items that
 // share a key, only the first is sent whole.
-//
-//nolint:gosec // A commit's size is bounded far below 2 GiB.
 func layOut(items []*item) *arguments {
 	a, _ := spareArguments.Get().(*arguments)
 	for i, it := range items {
@@ -58,7 +56,7 @@ func layOut(items []*item) *arguments {
 	return a
 }
 
-//nolint:gosec // As in layOut.
+//nolint:gosec // A commit's size is bounded far below 2 GiB.
 func (a *arguments) addContent(it *item) {
 	occurred := it.occurred
 	if occurred.Before(earliestTime) || occurred.After(unknownTime) {
