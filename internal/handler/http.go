@@ -97,7 +97,7 @@ func (h *HTTP) Call(ctx context.Context, attempt Attempt) Verdict {
 	}
 	h.label(ctx, request.Header, attempt)
 	request.Host = h.header.Get("Host")
-	response, err := h.transport.RoundTrip(request)
+	response, err := h.transport.Send(ctx, request)
 	switch {
 	case errors.Is(err, outbound.ErrUnreached):
 		return Verdict{Outcome: Retry, Health: Unavailable, Detail: err.Error()}

@@ -71,9 +71,7 @@ func (g *Gateway) Wrap(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		}
-		// A copy, since the gateway edits the header.
-		r = r.WithContext(r.Context())
-		r.Header = rt.trustedHeader(r.Header)
+		rt.dropUntrusted(r.Header)
 		g.serve(&rt.policy, w, r, func(x *exchange) *refusal {
 			if !isClear {
 				return &pathUnclear

@@ -116,7 +116,7 @@ func (g *Gateway) fetch(rt *route, x *exchange, call *call) (*answer, error) {
 	if request.Body != nil && (request.Method == http.MethodPost || request.Method == http.MethodPatch) {
 		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(x.body)), nil }
 	}
-	response, err := call.send(g.transport, request)
+	response, err := call.send(g.transport, &request)
 	if err != nil {
 		return nil, err
 	}
@@ -147,7 +147,7 @@ func (g *Gateway) passThrough(rt *route, x *exchange) *refusal {
 	if x.r.ContentLength != 0 {
 		request.ContentLength, request.Body = x.r.ContentLength, x.r.Body
 	}
-	response, err := call.send(g.transport, request)
+	response, err := call.send(g.transport, &request)
 	if err != nil {
 		refused := noAnswer(err)
 		refused.detail = "The request had no key, so nothing about it was recorded."

@@ -22,11 +22,9 @@ const streamPause = 5 * time.Minute
 
 var errTimeout = errors.New("no answer within the timeout")
 
-// trustedHeader copies a client's header without the names that are not the client's to set. It
+// dropUntrusted deletes from a client's header the names that are not the client's to set. It
 // runs before anything reads the header, so that gateway and upstream see the same request.
-func (rt *route) trustedHeader(sent http.Header) http.Header {
-	header := make(http.Header, len(sent)+1)
-	maps.Copy(header, sent)
+func (rt *route) dropUntrusted(header http.Header) {
 	dropHopByHop(header)
 	for name := range header {
 		// Many servers read an underscore as a dash.
@@ -40,7 +38,6 @@ func (rt *route) trustedHeader(sent http.Header) http.Header {
 			delete(header, name)
 		}
 	}
-	return header
 }
 
 // forwardedHeader is the client's header with what a proxy adds.
@@ -66,7 +63,7 @@ func forwardedHeader(x *exchange) http.Header {
 }
 
 // upstreamRequest is the client's request, without a body, addressed to the upstream.
-func (rt *route) upstreamRequest(x *exchange) *http.Request {
+func (rt *route) upstreamRequest(x *exchange) http.Request {
 	from := x.r.URL
 	to := &url.URL{Scheme: rt.upstream.Scheme, Host: rt.upstream.Host, RawQuery: from.RawQuery, ForceQuery: from.ForceQuery}
 	to.Path, to.RawPath = from.Path, from.RawPath
@@ -78,7 +75,7 @@ func (rt *route) upstreamRequest(x *exchange) *http.Request {
 	if x.user != "" {
 		header[rt.userHeader] = []string{x.user}
 	}
-	return &http.Request{Method: x.r.Method, URL: to, Header: header}
+	return http.Request{Method: x.r.Method, URL: to, Header: header}
 }
 
 // call is one request to an upstream, under a timeout.
@@ -104,11 +101,11 @@ type head struct {
 	length int64
 }
 
-func (c *call) send(transport http.RoundTripper, request *http.Request) (*head, error) {
+func (c *call) send(transport *outbound.Transport, request *http.Request) (*head, error) {
 	if c.timeout <= 0 {
 		return nil, fmt.Errorf("%w: the lease ran out first", outbound.ErrUnreached)
 	}
-	response, err := transport.RoundTrip(request.WithContext(c.ctx)) //nolint:bodyclose // end closes it.
+	response, err := transport.Send(c.ctx, request) //nolint:bodyclose // end closes it.
 	if err != nil {
 		return nil, c.explain(err)
 	}

@@ -2,6 +2,7 @@
 package outbound
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -43,9 +44,9 @@ func NewTransport(conns int) *Transport {
 	}}
 }
 
-// RoundTrip sends the request. It respells the request's Idempotency-Key in lower case, in
+// Send sends the request under ctx. It respells the request's Idempotency-Key in lower case, in
 // place: net/http resends any request that has the canonical spelling.
-func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
+func (t *Transport) Send(ctx context.Context, request *http.Request) (*http.Response, error) {
 	for _, name := range []string{"Idempotency-Key", "X-Idempotency-Key"} {
 		if values, ok := request.Header[name]; ok {
 			delete(request.Header, name)
@@ -53,7 +54,7 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 	}
 	var connected atomic.Bool
-	ctx := httptrace.WithClientTrace(request.Context(), &httptrace.ClientTrace{
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		// net/http asks for a second connection only when it wrote nothing to the first.
 		GetConn: func(string) { connected.Store(false) },
 		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
