@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync"
+	"syscall"
+	"time"
 )
 
 // claims holds a UDP socket for each port handed out. It tells other processes that use FreePort
@@ -40,7 +42,22 @@ func claim(port int) bool {
 		return false
 	}
 	claims.Store(port, marker)
-	return listener.Close() == nil
+	return listener.Close() == nil && fallsSilent(port)
+}
+
+// fallsSilent waits for a closed listener to go. A child process that is just starting holds a
+// copy of it until its program is loaded.
+func fallsSilent(port int) bool {
+	for range 100 {
+		conn, err := net.DialTimeout("tcp", Address(port), time.Second)
+		if errors.Is(err, syscall.ECONNREFUSED) {
+			return true
+		} else if err == nil {
+			_ = conn.Close()
+		}
+		time.Sleep(time.Millisecond)
+	}
+	return false
 }
 
 // steadyPort prefers the port that a folder's server had last time, so that its URL keeps working.
