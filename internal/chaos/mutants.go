@@ -35,7 +35,7 @@ var Mutants = []Mutant{
 	},
 	{
 		Name: "no-lease-check", Breaks: OutsideOnce, Faults: []string{"commit-cut"},
-		file: "db/migrations/0001/05_dispatch.sql", sound: "found_row.lease = tokens[i]", defective: "true",
+		file: "db/migrations/0001/05_dispatch.sql", sound: ".lease = tokens[i]", defective: ".lease is distinct from 0",
 	},
 	{
 		Name: "no-dedup", Breaks: OneAdmission, Faults: []string{"kill"},
