@@ -38,8 +38,8 @@ type Size struct {
 	Bytes int
 }
 
-// Group gives whatever arrives during one commit to the next. It has no timer, so a lone
-// job waits for nothing, and it runs no goroutine while it is idle.
+// Group gives whatever arrives during one commit to the next. Only just after a crowd does a
+// job wait for others, and the group runs no goroutine while it is idle.
 type Group[J any] struct {
 	db    *DB
 	limit Size
@@ -54,6 +54,8 @@ type Group[J any] struct {
 	running      int
 	lastStart    time.Time
 	room         room
+	crowd        crowd
+	quorumTimer  *time.Timer
 }
 
 type entry[J any] struct {
@@ -68,7 +70,9 @@ type entry[J any] struct {
 // NewGroup returns a group that passes jobs to write in the order of their arrival. A job
 // may be written again after a commit that Postgres refused.
 func NewGroup[J any](db *DB, limit Size, write func(context.Context, Pipeline, []J) error) *Group[J] {
-	return &Group[J]{db: db, limit: limit, write: write, lone: make(chan struct{}, loneCommits)}
+	g := &Group[J]{db: db, limit: limit, write: write, lone: make(chan struct{}, loneCommits)}
+	g.quorumTimer = time.AfterFunc(quorumWait, g.forgetCrowd)
+	return g
 }
 
 // Do returns once the job is committed or has failed. The end of ctx stops the wait, never a
@@ -101,21 +105,35 @@ func (g *Group[J]) add(e *entry[J]) bool {
 	}
 	e.place = g.room.enter()
 	g.waiting, g.waitingItems, g.bytes = append(g.waiting, e), g.waitingItems+e.size.Items, g.bytes+e.size.Bytes
-	if g.worthACommit(e.queued) {
-		g.running++
-		go g.work(g.take(e.queued))
-	}
+	g.start(e.queued)
 	return true
+}
+
+func (g *Group[J]) start(now time.Time) {
+	if g.worthACommit(now) {
+		g.running++
+		go g.work(g.take(now))
+	}
+}
+
+// forgetCrowd runs when a quorum has not come in time.
+func (g *Group[J]) forgetCrowd() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.crowd = 0
+	g.start(time.Now())
 }
 
 func (g *Group[J]) worthACommit(now time.Time) bool {
 	if len(g.waiting) == 0 || g.running >= overlappingCommits {
 		return false
 	}
-	return g.running == 0 || g.waitingItems >= overlapItems || now.Sub(g.lastStart) > overlapAfter
+	return (g.running == 0 && len(g.waiting) >= g.crowd.quorum()) ||
+		g.waitingItems >= overlapItems || now.Sub(g.lastStart) > overlapAfter
 }
 
 func (g *Group[J]) take(now time.Time) []*entry[J] {
+	g.quorumTimer.Stop()
 	count, total, most := 0, Size{}, min(g.limit.Items, g.room.nextCommit())
 	for _, e := range g.waiting {
 		if count > 0 && (total.Items+e.size.Items > most || total.Bytes+e.size.Bytes > g.limit.Bytes) {
@@ -134,9 +152,12 @@ func (g *Group[J]) work(entries []*entry[J]) {
 	for entries != nil {
 		g.commit(entries)
 		g.mu.Lock()
+		g.crowd.saw(len(entries) + len(g.waiting))
 		g.running, entries = g.running-1, nil
 		if now := time.Now(); g.worthACommit(now) {
 			g.running, entries = g.running+1, g.take(now)
+		} else if g.crowd.quorum() > 0 {
+			g.quorumTimer.Reset(quorumWait)
 		}
 		g.mu.Unlock()
 	}

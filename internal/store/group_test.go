@@ -4,7 +4,9 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/onceward/onceward/internal/store"
 	"github.com/onceward/onceward/internal/testbed"
@@ -42,5 +44,37 @@ func TestCommitsGrowByDoubling(t *testing.T) {
 	}
 	if slices.Max(sizes) <= 64 {
 		t.Errorf("commits never grew: %v", sizes)
+	}
+}
+
+func TestNoJobIsLeftWaitingForAQuorum(t *testing.T) {
+	var written atomic.Int64
+	group := store.NewGroup(testbed.Store(t, testbed.Database(t)), store.Size{Items: 1024},
+		func(_ context.Context, _ store.Pipeline, jobs []int) error {
+			time.Sleep(time.Millisecond)
+			written.Add(int64(len(jobs)))
+			return nil
+		})
+	ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
+	defer cancel()
+	var sent int64
+	for _, callers := range []int{60, 1, 40, 3, 200, 17, 1} {
+		var crowd sync.WaitGroup
+		for caller := range callers {
+			// They leave at different times, so the last have no quorum.
+			jobs := 1 + caller%5
+			sent += int64(jobs)
+			crowd.Go(func() {
+				for job := range jobs {
+					if err := group.Do(ctx, job, store.Size{Items: 1}); err != nil {
+						t.Errorf("one of %d callers: %v", callers, err)
+					}
+				}
+			})
+		}
+		crowd.Wait()
+	}
+	if written.Load() != sent {
+		t.Errorf("%d jobs were sent, and %d written", sent, written.Load())
 	}
 }
