@@ -21,62 +21,63 @@ type change struct {
 func writeChanges(ctx context.Context, p store.Pipeline, changes []change) error {
 	// In key order, so that two commits cannot deadlock. Of two copies, the first to arrive wins.
 	slices.SortStableFunc(changes, func(a, b change) int { return bytes.Compare(a.hash[:], b.hash[:]) })
-	arg, sent := store.WriteRequestsParams{Token: rand.Int64() | 1}, time.Now()
-	reservations, settlements := make(map[event.Key]*reservation, len(changes)), make([]*settlement, 0, len(changes))
+	token, sent := rand.Int64()|1, time.Now()
+	first := make(map[event.Key]*reservation, len(changes))
+	reservations, settlements := make([]*reservation, 0, len(changes)), make([]change, 0, len(changes))
 	for _, c := range changes {
 		if c.settle != nil {
-			settlements = append(settlements, c.settle)
-			addSettlement(&arg, c.hash, c.settle)
-		} else if c.reserve.token = 0; reservations[c.hash] == nil {
-			reservations[c.hash], c.reserve.token, c.reserve.sent = c.reserve, arg.Token, sent
-			addReservation(&arg, c.reserve)
+			settlements = append(settlements, c)
+		} else if c.reserve.token = 0; first[c.hash] == nil {
+			first[c.hash], c.reserve.token, c.reserve.sent = c.reserve, token, sent
+			reservations = append(reservations, c.reserve)
 		}
 	}
-	written, err := p.WriteRequests(ctx, arg)
+	written, err := p.WriteRequests(ctx, store.WriteRequestsParams{
+		Token:        token,
+		Hashes:       column(reservations, func(r *reservation) event.Key { return r.x.hash }),
+		Fingerprints: column(reservations, func(r *reservation) event.Key { return r.x.fingerprint }),
+		Callers:      column(reservations, func(r *reservation) event.Key { return r.x.caller }),
+		LeasesMs:     column(reservations, func(r *reservation) int64 { return (r.x.policy.timeout + leaseSlack).Milliseconds() }),
+		TtlsMs:       column(reservations, func(r *reservation) int64 { return r.x.policy.ttl.Milliseconds() }),
+		Repeatables:  column(reservations, func(r *reservation) bool { return r.repeatable }),
+		Apis:         column(reservations, func(r *reservation) string { return r.x.policy.name }),
+		Keys:         column(reservations, func(r *reservation) string { return r.x.key }),
+		Methods:      column(reservations, func(r *reservation) string { return event.Printable(r.x.r.Method, maxLabel) }),
+		Paths:        column(reservations, func(r *reservation) string { return r.x.path() }),
+		UserIds:      column(reservations, func(r *reservation) string { return event.Printable(r.x.user, maxLabel) }),
+		RequestIds:   column(reservations, func(r *reservation) string { return r.x.requestID }),
+
+		Ended:    column(settlements, func(c change) event.Key { return c.hash }),
+		Tokens:   column(settlements, func(c change) int64 { return c.settle.token }),
+		Fates:    column(settlements, func(c change) string { return string(c.settle.fate) }),
+		Statuses: column(settlements, func(c change) int32 { return c.settle.status }),
+		Errors:   column(settlements, func(c change) string { return c.settle.reason }),
+		Headers:  column(settlements, func(c change) []byte { return c.settle.headers }),
+		Bodies:   column(settlements, func(c change) []byte { return c.settle.body }),
+	})
 	if err != nil {
 		return err
 	}
 	for _, hash := range written.Reserved {
-		reservations[hash].granted = true
+		first[hash].granted = true
 	}
 	for _, place := range written.Settled {
-		settlements[place-1].applied = true
+		settlements[place-1].settle.applied = true
 	}
 	return nil
 }
 
-func addReservation(arg *store.WriteRequestsParams, r *reservation) {
-	x := r.x
-	arg.Hashes = append(arg.Hashes, x.hash)
-	arg.Fingerprints = append(arg.Fingerprints, x.fingerprint)
-	arg.Callers = append(arg.Callers, x.caller)
-	arg.LeasesMs = append(arg.LeasesMs, (x.policy.timeout + leaseSlack).Milliseconds())
-	arg.TtlsMs = append(arg.TtlsMs, x.policy.ttl.Milliseconds())
-	arg.Repeatables = append(arg.Repeatables, r.repeatable)
-	arg.Apis = append(arg.Apis, x.policy.name)
-	arg.Keys = append(arg.Keys, x.key)
-	arg.Methods = append(arg.Methods, event.Printable(x.r.Method, maxLabel))
-	arg.Paths = append(arg.Paths, x.path())
-	arg.UserIds = append(arg.UserIds, event.Printable(x.user, maxLabel))
-	arg.RequestIds = append(arg.RequestIds, x.requestID)
-}
-
-func addSettlement(arg *store.WriteRequestsParams, hash event.Key, s *settlement) {
-	arg.Ended = append(arg.Ended, hash)
-	arg.Tokens = append(arg.Tokens, s.token)
-	arg.Fates = append(arg.Fates, string(s.fate))
-	arg.Statuses = append(arg.Statuses, s.status)
-	arg.Errors = append(arg.Errors, s.reason)
-	arg.Headers = append(arg.Headers, s.headers)
-	arg.Bodies = append(arg.Bodies, s.body)
+// column gives one value of each row. It is nil, and so null, if there are no rows.
+func column[Row, Value any](rows []Row, of func(Row) Value) []Value {
+	values := slices.Grow([]Value(nil), len(rows))
+	for _, row := range rows {
+		values = append(values, of(row))
+	}
+	return values
 }
 
 func readHolders(ctx context.Context, p store.Pipeline, refused []*reservation) error {
-	hashes := make([]event.Key, len(refused))
-	for i, r := range refused {
-		hashes[i] = r.x.hash
-	}
-	rows, err := p.RequestHolders(ctx, hashes)
+	rows, err := p.RequestHolders(ctx, column(refused, func(r *reservation) event.Key { return r.x.hash }))
 	holders := make(map[event.Key]*record, len(rows))
 	for i := range rows {
 		holders[rows[i].Hash] = (*record)(&rows[i])
