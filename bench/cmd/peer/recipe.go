@@ -9,7 +9,7 @@ import (
 	"github.com/onceward/onceward/bench/internal/workload"
 )
 
-// The table keeps bodies in line, as Onceward's does.
+// The table keeps bodies in line, which is quicker than letting Postgres compress them.
 const (
 	createSeen = `create table seen (id text collate "C" primary key, at timestamptz not null default now(), body bytea not null)
 		with (toast_tuple_target = 8160)`
