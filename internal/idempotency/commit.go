@@ -22,13 +22,13 @@ func writeChanges(ctx context.Context, p store.Pipeline, changes []change) error
 	// In key order, so that two commits cannot deadlock. Of two copies, the first to arrive wins.
 	slices.SortStableFunc(changes, func(a, b change) int { return bytes.Compare(a.hash[:], b.hash[:]) })
 	token, sent := rand.Int64()|1, time.Now()
-	first := make(map[event.Key]*reservation, len(changes))
+	byHash := make(map[event.Key]*reservation, len(changes))
 	reservations, settlements := make([]*reservation, 0, len(changes)), make([]change, 0, len(changes))
 	for _, c := range changes {
 		if c.settle != nil {
 			settlements = append(settlements, c)
-		} else if c.reserve.token = 0; first[c.hash] == nil {
-			first[c.hash], c.reserve.token, c.reserve.sent = c.reserve, token, sent
+		} else if c.reserve.token = 0; byHash[c.hash] == nil {
+			byHash[c.hash], c.reserve.token, c.reserve.sent = c.reserve, token, sent
 			reservations = append(reservations, c.reserve)
 		}
 	}
@@ -59,7 +59,7 @@ func writeChanges(ctx context.Context, p store.Pipeline, changes []change) error
 		return err
 	}
 	for _, hash := range written.Reserved {
-		first[hash].granted = true
+		byHash[hash].granted = true
 	}
 	for _, place := range written.Settled {
 		settlements[place-1].settle.applied = true

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/problem"
@@ -40,7 +39,6 @@ type exchange struct {
 	outcome string
 	status  int
 	cause   error
-	latency time.Duration
 }
 
 // serve runs one exchange, sends the refusal that it may end in, and logs it.
@@ -169,14 +167,13 @@ func (x *exchange) refuse(refused *refusal) {
 }
 
 func (x *exchange) finish() {
-	g := x.gateway
-	x.latency = time.Since(x.began)
+	g, latency := x.gateway, time.Since(x.began)
 	if x.key != "" {
 		g.keyed.Add(-1)
 	}
 	g.budget.exchanges.Add(-1)
 	g.budget.bytes.Add(-x.charged)
-	g.telemetry.Requested(x.policy.name, x.outcome, x.latency)
+	g.telemetry.Requested(x.policy.name, x.outcome, latency)
 
 	level := zap.InfoLevel
 	switch {
@@ -185,26 +182,21 @@ func (x *exchange) finish() {
 	case x.outcome == passed:
 		level = zap.DebugLevel
 	}
-	g.log.Log(level, "request", zap.Inline(x))
-}
-
-// MarshalLogObject gives the fields of a finished exchange's log line.
-func (x *exchange) MarshalLogObject(line zapcore.ObjectEncoder) error {
-	line.AddString("api", x.policy.name)
-	line.AddString("key", x.key)
-	line.AddString("request_id", x.requestID)
+	entry := g.log.Check(level, "request")
+	if entry == nil {
+		return
+	}
+	who := zap.Skip()
 	if x.user != "" {
-		line.AddString("user", event.Printable(x.user, maxLabel))
+		who = zap.String("user", event.Printable(x.user, maxLabel))
 	} else if x.caller != (event.Key{}) {
-		line.AddString("caller", CallerTag(x.caller))
+		who = zap.String("caller", CallerTag(x.caller))
 	}
-	line.AddString("method", event.Printable(x.r.Method, maxLabel))
-	line.AddString("path", x.path())
-	line.AddString("outcome", x.outcome)
-	line.AddInt("status", x.status)
+	reason := zap.Skip()
 	if x.cause != nil {
-		line.AddString("reason", event.Printable(x.cause.Error(), maxText))
+		reason = zap.String("reason", event.Printable(x.cause.Error(), maxText))
 	}
-	line.AddDuration("latency", x.latency)
-	return nil
+	entry.Write(zap.String("api", x.policy.name), zap.String("key", x.key), zap.String("request_id", x.requestID), who,
+		zap.String("method", event.Printable(x.r.Method, maxLabel)), zap.String("path", x.path()),
+		zap.String("outcome", x.outcome), zap.Int("status", x.status), reason, zap.Duration("latency", latency))
 }
