@@ -82,7 +82,7 @@ func Call(name string, fn func(ctx context.Context, e Event) error) Handler {
 	return h
 }
 
-// Final marks an error that no retry can mend. The event becomes a dead letter at once, with the
+// Final marks an error that no retry can fix. The event becomes a dead letter at once, with the
 // reason "failed". Final(nil) is nil.
 func Final(err error) error { return handler.Final(err) }
 

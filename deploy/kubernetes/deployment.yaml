@@ -49,7 +49,7 @@ spec:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
             failureThreshold: 150
-          # /healthz ignores Postgres, whose outage a restart would not mend.
+          # /healthz ignores Postgres, whose outage a restart would not fix.
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5

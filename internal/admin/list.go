@@ -16,7 +16,7 @@ type list struct {
 	path  string
 	Query url.Values
 	Next  string
-	// Problem is what is wrong with the filter. The form stays, so that it can be mended.
+	// Problem is what is wrong with the filter. The form stays, so that it can be fixed.
 	Problem string
 }
 

@@ -147,7 +147,7 @@ func (a *App) reachDatabase(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
 	if err := a.db.Pool.Ping(ctx); err != nil {
-		return a.Config.Locate(fmt.Errorf("cannot reach Postgres: %w. Mend the URL, or run \"onceward dev\" for a private database", err), "database")
+		return a.Config.Locate(fmt.Errorf("cannot reach Postgres: %w. Fix the URL, or run \"onceward dev\" for a private database", err), "database")
 	}
 	return nil
 }

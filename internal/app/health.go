@@ -38,7 +38,7 @@ type health struct {
 	OpenBreakers     int    `json:"open_breakers,omitempty"`
 }
 
-// serveHealth answers 200 on /healthz while the process runs, since a restart mends no
+// serveHealth answers 200 on /healthz while the process runs, since a restart fixes no
 // outage, and on /readyz while a webhook could be stored.
 func (a *App) serveHealth(w http.ResponseWriter, r *http.Request) {
 	databaseUp := a.database.up(r.Context(), a.db.Pool.Ping)

@@ -133,6 +133,6 @@ func filterOf(settings jetstream.ConsumerConfig) string {
 // largestMessage allows for the subjects, which count towards a pull's bytes.
 func (r *Reader) largestMessage() int { return int(r.JetStream.Conn().MaxPayload()) + 16<<10 }
 
-func (r *Reader) unsafe(fault, mend string) error {
-	return fmt.Errorf("%w: %s on stream %s %s: %s, or name another in \"durable\"", ErrUnsafe, r.Durable, r.Stream, fault, mend)
+func (r *Reader) unsafe(fault, fix string) error {
+	return fmt.Errorf("%w: %s on stream %s %s: %s, or name another in \"durable\"", ErrUnsafe, r.Durable, r.Stream, fault, fix)
 }

@@ -105,7 +105,7 @@ func (a audit) checkEvent(e *event, done map[effect]int) {
 	}
 	for _, handler := range handlers {
 		if done[effect{handler, id}] == 0 {
-			a.add(NothingSilent, "%s is missing, and is no dead letter that a replay mends", effect{handler, id})
+			a.add(NothingSilent, "%s is missing, and is no dead letter that a replay fixes", effect{handler, id})
 		}
 	}
 	a.checkDeadLetter(e, done)

@@ -54,7 +54,7 @@ func (s *stage) awaitIdle(ctx context.Context) error {
 // decision is what the operator does with dead letters of one reason.
 type decision struct{ reason, action string }
 
-// settle plays the operator, and returns the dead letters that no replay can mend. It replays
+// settle plays the operator, and returns the dead letters that no replay can fix. It replays
 // whatever failed without looking, and an unknown call only if the target never acted on it.
 func (s *stage) settle(ctx context.Context) (lasting []operate.DeadLetter, err error) {
 	for round := range 5 {

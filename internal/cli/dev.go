@@ -132,7 +132,7 @@ func (d *devRun) prepareDatabase(ctx context.Context) (err error) {
 	return nil
 }
 
-// serveUntilStopped keeps Postgres up through a failed start, since the mend is often a table to create there.
+// serveUntilStopped keeps Postgres up through a failed start, since the fix is often a table to create there.
 func (d *devRun) serveUntilStopped(ctx context.Context) error {
 	var shown string
 	for ctx.Err() == nil {
@@ -153,7 +153,7 @@ func (d *devRun) serveUntilStopped(ctx context.Context) error {
 			shown = err.Error()
 			d.publish()
 			d.env.complain(err)
-			fmt.Fprintf(d.env.stderr, "\nWaiting for the mend. Edits and new tables are picked up; a variable needs Ctrl-C and a new start.\n"+
+			fmt.Fprintf(d.env.stderr, "\nWaiting for the fix. Edits and new tables are picked up; a variable needs Ctrl-C and a new start.\n"+
 				"To create a table, use --sql FILE or: psql '%s'\n\n", d.session.Database)
 		}
 		select {

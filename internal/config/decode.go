@@ -98,20 +98,20 @@ func (d *decoder) section(n *node, v reflect.Value, at key) {
 func (d *decoder) unknownKey(e entry, section reflect.Type, at key) {
 	name := printable(e.name)
 	d.cfg.lines[dotted(at.sub(name))] = e.line
-	mend := Suggest(e.name, slices.Collect(maps.Keys(fields(section))))
+	fix := Suggest(e.name, slices.Collect(maps.Keys(fields(section))))
 	if _, ok := fields(reflect.TypeFor[Handler]())[e.name]; ok && len(at) == 3 && at[0] == "handlers" {
-		mend = "it belongs to the handler, so move it out one level, beside " + at[2] + ":"
+		fix = "it belongs to the handler, so move it out one level, beside " + at[2] + ":"
 	}
 	for parent, field := range fields(section) {
 		inner := field.Type
 		if inner.Kind() == reflect.Pointer {
 			inner = inner.Elem()
 		}
-		if inner.Kind() == reflect.Struct && fields(inner)[e.name].Name != "" && !strings.HasPrefix(mend, "did") {
-			mend = "it belongs under " + parent + ":"
+		if inner.Kind() == reflect.Struct && fields(inner)[e.name].Name != "" && !strings.HasPrefix(fix, "did") {
+			fix = "it belongs under " + parent + ":"
 		}
 	}
-	d.addf(at.sub(name), "unknown key: %s", mend)
+	d.addf(at.sub(name), "unknown key: %s", fix)
 }
 
 // printable quotes a name that would disturb a terminal.

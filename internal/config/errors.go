@@ -56,7 +56,7 @@ func (c *Config) Locate(err error, path ...string) error {
 	return fmt.Errorf("%s: %s: %w", c.At(path...), dotted(path), err)
 }
 
-// Suggest gives the mend for a word that is not among known: its nearest neighbour, or else the whole list.
+// Suggest gives the fix for a word that is not among known: its nearest neighbour, or else the whole list.
 func Suggest(word string, known []string) string {
 	if len(known) == 0 {
 		return "there are none"

@@ -75,7 +75,7 @@ func TestDevRunsTheFolderFileAndFollowsEdits(t *testing.T) {
 	write("onceward.yaml", own)
 	write("schema.sql", "\ufeffcreate table if not exists audit (event_id text);\r\n")
 	dev := cli.Start(t, append(devOnFreePorts, "--sql", "schema.sql")...)
-	dev.AwaitLog("Waiting for the mend")
+	dev.AwaitLog("Waiting for the fix")
 	pool := devPool(t, dev)
 	testbed.Exec(t, pool, ledgerTable)
 	dev.AwaitLog(devWelcome)

@@ -37,7 +37,7 @@ func steer(err error, verdict Verdict) error {
 	return &steered{cause: err, verdict: verdict}
 }
 
-// Final marks an error that no retry can mend.
+// Final marks an error that no retry can fix.
 func Final(err error) error { return steer(err, Verdict{Outcome: Failed, Health: Answering}) }
 
 // Unknown marks an error after which the effect may have happened.

@@ -172,16 +172,16 @@ func (h *HTTP) judge(response *http.Response, answer []byte) Verdict {
 }
 
 // doubt settles a call that may have had its effect.
-func (h *HTTP) doubt(verdict Verdict, otherMend string) Verdict {
+func (h *HTTP) doubt(verdict Verdict, otherFix string) Verdict {
 	if h.idempotent {
 		verdict.Outcome, verdict.MayHaveActed = Retry, true
 		return verdict
 	}
-	if otherMend == "" {
-		otherMend = "; retry_on covers only statuses"
+	if otherFix == "" {
+		otherFix = "; retry_on covers only statuses"
 	}
 	verdict.Outcome = InDoubt
-	verdict.Detail += " (the target may have acted; to retry, set idempotent: true if it honours Idempotency-Key" + otherMend + ")"
+	verdict.Detail += " (the target may have acted; to retry, set idempotent: true if it honours Idempotency-Key" + otherFix + ")"
 	return verdict
 }
 

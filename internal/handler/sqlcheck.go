@@ -85,7 +85,7 @@ func (s *statement) explain(refusal *pgconn.PgError) error {
 	case refusal.Code == ambiguousOperator && len(s.Names) > 0:
 		hint = "Give the parameter a type, as in @payload::jsonb or @amount::bigint."
 	case hint == "":
-		hint = "Mend the statement, or create what it needs first."
+		hint = "Fix the statement, or create what it needs first."
 	}
 	return fmt.Errorf("%s, in %q. %s", DescribeSQLError(refusal), event.Printable(strings.Join(strings.Fields(s.Written), " "), 120), hint)
 }

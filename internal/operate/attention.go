@@ -25,7 +25,7 @@ type Attention struct {
 	Handler string `json:"handler,omitempty"`
 	API     string `json:"api,omitempty"`
 	Message string `json:"message"`
-	// Next is a command to run, or a mend.
+	// Next is a command to run, or a fix.
 	Next string `json:"next,omitempty"`
 }
 
@@ -93,7 +93,7 @@ func (h HandlerStatus) attention(now time.Time, serving bool) (all []Attention) 
 	case h.Paused:
 		add("paused", "is paused, with "+waiting, "onceward resume "+h.Name)
 	case h.BreakerOpen:
-		add("breaker", "has an open circuit breaker, with "+waiting, "mend its target, and the breaker closes by itself")
+		add("breaker", "has an open circuit breaker, with "+waiting, "fix its target, and the breaker closes by itself")
 	case serving && h.Backlog > 0 && now.Sub(h.OldestAt) > lateAfter:
 		add("backlog", "has "+waiting+", the oldest queued "+humanize.RelTime(h.OldestAt, now, "ago", ""), "onceward events list --handler "+h.Name)
 	}

@@ -116,7 +116,7 @@ func TestUnidentifiedIsAdmittedUnderTodaysConfiguration(t *testing.T) {
 	f.admit("bank", `{"ref":"r1"}`, `{"ref":"r2"}`, `{"neither":1}`)
 	outcome, err := f.Apply(t.Context(), operate.ReplayDead, operate.Bulk{All: true})
 	testbed.Must(t, err)
-	same(t, "done and left before the mend", [2]int64{outcome.Done, outcome.Left}, [2]int64{0, 3})
+	same(t, "done and left before the fix", [2]int64{outcome.Done, outcome.Left}, [2]int64{0, 3})
 
 	f.configure(strings.ReplaceAll(shop, "id: body.id", "id: body.ref"), "bank")
 	f.admit("bank", `{"ref":"r2"}`)

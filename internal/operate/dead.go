@@ -152,7 +152,7 @@ func ReplayEffect(reason event.Reason) string {
 	return map[event.Reason]string{
 		event.Failed:       "A replay runs this handler again, and no other.",
 		event.Unknown:      "The call may have reached its target. A replay calls again, which may double the effect: check the target first.",
-		event.Unidentified: "A replay admits it again under today's configuration, so mend the source's id first.",
+		event.Unidentified: "A replay admits it again under today's configuration, so fix the source's id first.",
 		event.Conflict:     "A replay admits it as a separate event, so its handlers run for this body as well as for the original.",
 		event.TooOld:       "The keys of its time were pruned, so it may have been handled. A replay admits it, which may double its effects.",
 	}[reason]

@@ -15,7 +15,7 @@ import (
 	"github.com/onceward/onceward/internal/store"
 )
 
-// The kinds of error that are the caller's to mend. Test for them with errors.Is.
+// The kinds of error that are the caller's to fix. Test for them with errors.Is.
 var (
 	ErrNotFound = errors.New("not found")
 	ErrInvalid  = errors.New("invalid request")

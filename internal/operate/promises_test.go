@@ -54,7 +54,7 @@ func TestPromisesHoldAfterEveryStep(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w := newWorld(t, seed)
 			steps := []func() string{
-				w.send, w.send, w.send, w.send, w.send, w.send, w.send, w.breakOne, w.mend,
+				w.send, w.send, w.send, w.send, w.send, w.send, w.send, w.breakOne, w.fix,
 				w.replay, w.replay, w.replay, w.discard, w.erase, w.pruneAll, w.togglePause, w.backfill, w.restart,
 			}
 			for w.step = 1; w.step <= *modelSteps && !t.Failed(); w.step++ {
@@ -191,7 +191,7 @@ func (w *world) setFault(id string, f fault) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.model.faults[id] = f
-	w.exec("with mended as (delete from broken where id = $1) insert into broken select $1 where $2", id, f == ledgerFails)
+	w.exec("with fixed as (delete from broken where id = $1) insert into broken select $1 where $2", id, f == ledgerFails)
 }
 
 func (w *world) breakOne() string {
@@ -200,12 +200,12 @@ func (w *world) breakOne() string {
 	return fmt.Sprint("for ", id, ", ", f)
 }
 
-func (w *world) mend() string {
+func (w *world) fix() string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	clear(w.model.faults)
 	w.exec("delete from broken")
-	return "mend everything"
+	return "fix everything"
 }
 
 func (w *world) someDead() operate.Filter {

@@ -9,7 +9,7 @@ import (
 
 const (
 	whyRisky        = "a replay could double their effect, so unknown, conflict and too_old are taken only by --reason or --id"
-	whyUnidentified = "today's configuration still finds no ID: mend the source's id, or discard them"
+	whyUnidentified = "today's configuration still finds no ID: fix the source's id, or discard them"
 	whyNoSource     = "their source is not in this configuration"
 )
 

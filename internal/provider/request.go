@@ -89,7 +89,7 @@ type Rejection struct {
 	Cause Cause
 	// Detail may be shown to the sender.
 	Detail string
-	// Hint is the likely cause and its mend. It speaks of the configuration, so it is for the log alone.
+	// Hint is the likely cause and its fix. It speaks of the configuration, so it is for the log alone.
 	Hint string
 }
 

@@ -94,24 +94,24 @@ func (s *spool) createStream(ctx context.Context) (jetstream.Stream, error) {
 // checkStream refuses an operator's stream that could drop what it has acknowledged.
 func checkStream(settings jetstream.StreamConfig) error {
 	limited := settings.MaxMsgs > 0 || settings.MaxBytes > 0
-	var mend string
+	var fix string
 	switch subjects := SpoolSubjects(settings.Name); {
 	case !slices.Contains(settings.Subjects, subjects):
-		mend = "add the subject " + subjects
+		fix = "add the subject " + subjects
 	case settings.Storage != jetstream.FileStorage:
-		mend = "give it file storage"
+		fix = "give it file storage"
 	case settings.Retention == jetstream.InterestPolicy:
-		mend = "give it work queue retention"
+		fix = "give it work queue retention"
 	case limited && settings.Discard != jetstream.DiscardNew, settings.MaxMsgsPerSubject > 0 && !settings.DiscardNewPerSubject:
-		mend = "make it discard new messages when it is full"
+		fix = "make it discard new messages when it is full"
 	case settings.MaxAge > 0 && settings.MaxAge < shortestMaxAge:
-		mend = "give it a max_age of a day or more, or none"
+		fix = "give it a max_age of a day or more, or none"
 	case settings.NoAck:
-		mend = "turn no_ack off"
+		fix = "turn no_ack off"
 	default:
 		return nil
 	}
-	return errors.New("the stream could lose webhooks, and is not used: " + mend)
+	return errors.New("the stream could lose webhooks, and is not used: " + fix)
 }
 
 func (s *spool) checkOrphans(state jetstream.StreamState) error {
