@@ -151,28 +151,18 @@ func (v *validator) headerName(at key, name string) {
 	}
 }
 
-func (v *validator) needsNATS(at key) {
-	if v.cfg.NATS.URL == "" && !v.cfg.absent["nats.url"] {
-		v.addf(at, "needs a broker: add `nats: ${NATS_URL}` at the top of the file")
+// checkRename keeps an old name from having two owners.
+func checkRename[T any](v *validator, at key, was string, members map[string]T, wasOf func(T) string) {
+	if was == "" {
+		return
 	}
-}
-
-func (v *validator) natsName(at key, name string) {
-	if len(name) > 255 || strings.ContainsAny(name, `.*>/\ `) || name != "" && printable(name) != name {
-		v.addf(at, `%q cannot name a stream or consumer: use at most 255 bytes, without spaces or . * > / \`, name)
+	v.name(at.sub("was"), was)
+	if _, ok := members[was]; ok {
+		v.addf(at.sub("was"), "%q is still in %s: `was` names one that is gone", was, at[0])
 	}
-}
-
-func (v *validator) subject(at key, subject string, wildcards bool) {
-	tokens := strings.Split(subject, ".")
-	for i, token := range tokens {
-		switch {
-		case printable(token) != token, strings.Contains(token, " "), token == ">" && i < len(tokens)-1, len(subject) > 1024:
-			v.addf(at, "%q is not a subject: write words with dots between them, as in orders.created", subject)
-			return
-		case !wildcards && (token == "*" || token == ">"):
-			v.addf(at, "a subject to publish on cannot hold * or >")
-			return
+	for name, other := range members {
+		if name < at[1] && wasOf(other) == was {
+			v.addf(at.sub("was"), "%q also says that it was %q: only one can be", name, was)
 		}
 	}
 }

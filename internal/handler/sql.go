@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -14,18 +13,6 @@ import (
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/sqltext"
 )
-
-// parameter gives a string, or nil for NULL. Postgres reads a string as whatever type the
-// parameter has where it stands.
-type parameter func(e *event.Event, view *event.View) any
-
-var builtinParameters = map[string]parameter{
-	"id":          func(e *event.Event, _ *event.View) any { return e.ID },
-	"source":      func(e *event.Event, _ *event.View) any { return e.Source },
-	"type":        func(e *event.Event, _ *event.View) any { return e.Type },
-	"received_at": func(e *event.Event, _ *event.View) any { return e.ReceivedAt.UTC().Format(time.RFC3339Nano) },
-	"payload":     func(_ *event.Event, view *event.View) any { return view.Payload() },
-}
 
 // SQL is a list of statements that commit with the record that they ran.
 type SQL struct {
@@ -40,16 +27,9 @@ type statement struct {
 
 // NewSQL binds the @names of a handler's statements.
 func NewSQL(settings *config.Handler) (*SQL, error) {
-	known := maps.Clone(builtinParameters)
-	for name, text := range settings.Params {
-		selector, err := event.ParseSelector(text)
-		if known[strings.ToLower(name)] != nil {
-			err = fmt.Errorf("@%s already has a meaning: choose another name", name)
-		}
-		if err != nil {
-			return nil, &config.FieldError{Field: "params", Err: err}
-		}
-		known[strings.ToLower(name)] = selected(selector)
+	known, err := parametersOf(settings)
+	if err != nil {
+		return nil, err
 	}
 	h := &SQL{}
 	for _, text := range settings.SQL {
@@ -65,15 +45,6 @@ func NewSQL(settings *config.Handler) (*SQL, error) {
 		return nil, &config.FieldError{Field: "sql", Err: errors.New("there is no statement in it")}
 	}
 	return h, nil
-}
-
-func selected(selector event.Selector) parameter {
-	return func(_ *event.Event, view *event.View) any {
-		if text, ok := selector.Text(view); ok {
-			return text
-		}
-		return nil
-	}
 }
 
 func bind(parsed sqltext.Statement, known map[string]parameter) (statement, error) {

@@ -1,0 +1,82 @@
+package config
+
+import (
+	"strings"
+	"time"
+)
+
+// NATS says how to reach the broker. A bare string sets URL.
+type NATS struct {
+	URL         Secret `yaml:"url"`
+	Credentials string `yaml:"credentials"`
+	Token       Secret `yaml:"token"`
+	TLS         *TLS   `yaml:"tls"`
+}
+
+// TLS names PEM files.
+type TLS struct {
+	CA   string `yaml:"ca"`
+	Cert string `yaml:"cert"`
+	Key  string `yaml:"key"`
+}
+
+// Spool is where verified webhooks wait while Postgres is down.
+type Spool struct {
+	Stream string `yaml:"stream"`
+}
+
+// JetStream is a source's second door.
+type JetStream struct {
+	Stream  string `yaml:"stream"`
+	Subject string `yaml:"subject"`
+	// Durable is empty for the default, which survives a rename of the source.
+	Durable string `yaml:"durable"`
+	// Start is "all", "new" or an RFC 3339 time.
+	Start string `yaml:"start"`
+}
+
+func (j *JetStream) setDefaults() { j.Start = "all" }
+
+func (v *validator) jetStream(at key, j *JetStream) {
+	v.needsNATS(at)
+	v.required(at.sub("stream"), j.Stream, "stream: EVENTS")
+	v.natsName(at.sub("stream"), j.Stream)
+	v.natsName(at.sub("durable"), j.Durable)
+	if j.Subject != "" {
+		v.subject(at.sub("subject"), j.Subject, true)
+	}
+	if _, err := time.Parse(time.RFC3339, j.Start); err != nil && j.Start != "all" && j.Start != "new" {
+		v.addf(at.sub("start"), "%q is not known: write all, new, or a time such as 2026-01-31T12:00:00Z", j.Start)
+	}
+	for name, other := range v.cfg.Sources {
+		if o := other.JetStream; name < at[1] && o != nil && j.Durable != "" && o.Durable == j.Durable && o.Stream == j.Stream {
+			v.addf(at.sub("durable"), "the source %q reads through the same consumer, so each would miss events: choose another name", name)
+		}
+	}
+}
+
+func (v *validator) needsNATS(at key) {
+	if v.cfg.NATS.URL == "" && !v.cfg.absent["nats.url"] {
+		v.addf(at, "needs a broker: add `nats: ${NATS_URL}` at the top of the file")
+	}
+}
+
+func (v *validator) natsName(at key, name string) {
+	if len(name) > 255 || strings.ContainsAny(name, `.*>/\ `) || name != "" && printable(name) != name {
+		v.addf(at, `%q cannot name a stream or consumer: use at most 255 bytes, without spaces or . * > / \`, name)
+	}
+}
+
+func (v *validator) subject(at key, subject string, wildcards bool) {
+	tokens := strings.Split(subject, ".")
+	for i, token := range tokens {
+		switch {
+		case printable(token) != token, strings.Contains(token, " "), token == ">" && i < len(tokens)-1, len(subject) > 1024:
+			v.addf(at, "%q is not a subject: write words with dots between them, as in orders.created", subject)
+			return
+		case !wildcards && (token == "*" || token == ">"):
+			v.addf(at, "a subject to publish on cannot hold * or >")
+			return
+		}
+	}
+}

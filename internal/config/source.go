@@ -1,0 +1,77 @@
+package config
+
+import (
+	"slices"
+	"strings"
+)
+
+// Source is one sender of events, and one space of event IDs.
+type Source struct {
+	Name        string     `yaml:"-"`
+	Was         string     `yaml:"was"`
+	Provider    string     `yaml:"provider"`
+	Secrets     Secrets    `yaml:"secrets"`
+	PublicURL   string     `yaml:"public_url"`
+	VerifyToken Secret     `yaml:"verify_token"`
+	WebhookID   string     `yaml:"webhook_id"`
+	Topics      Strings    `yaml:"topics"`
+	Signature   *Signature `yaml:"signature"`
+	Tolerance   *Duration  `yaml:"tolerance"`
+	ID          Strings    `yaml:"id"`
+	Type        Strings    `yaml:"type"`
+	Time        string     `yaml:"time"`
+	Ignore      Strings    `yaml:"ignore"`
+	Split       string     `yaml:"split"`
+	MaxBody     Size       `yaml:"max_body"`
+	JetStream   *JetStream `yaml:"jetstream"`
+	Retention   Retention  `yaml:"retention"`
+}
+
+// Signature describes the scheme of a generic hmac or token source.
+type Signature struct {
+	Header    string `yaml:"header"`
+	Algorithm string `yaml:"algorithm"`
+	Encoding  string `yaml:"encoding"`
+	Prefix    string `yaml:"prefix"`
+	// Signed lays out the signed string, such as "{timestamp}.{body}".
+	Signed string `yaml:"signed"`
+	// Timestamp says where the sender puts the time of signing.
+	Timestamp string `yaml:"timestamp"`
+	// KeyEncoding says how a secret becomes key bytes.
+	KeyEncoding string `yaml:"key_encoding"`
+}
+
+// DefaultMaxBody leaves room for the 25 MB that GitHub sends.
+const DefaultMaxBody Size = 26 << 20
+
+func (s *Source) setDefaults() { s.MaxBody = DefaultMaxBody }
+
+func (s *Source) derive(c *Config, name string) {
+	s.Name = name
+	s.Provider = strings.ToLower(s.Provider)
+	// An empty secret would let anybody sign. It comes from "${OLD_SECRET:-}" between rotations.
+	s.Secrets = slices.DeleteFunc(s.Secrets, func(secret Secret) bool { return secret == "" })
+	if !c.Has("sources", name, "retention", "keys") {
+		s.Retention.Keys = c.Retention.Keys
+	}
+	if !c.Has("sources", name, "retention", "payloads") {
+		s.Retention.Payloads = c.Retention.Payloads
+	}
+	s.Retention.Payloads = min(s.Retention.Payloads, s.Retention.Keys)
+}
+
+func (v *validator) source(at key, s *Source) {
+	if s.Provider == "" && s.JetStream == nil {
+		v.addf(at, "has no door: add `provider:` to take webhooks, `jetstream:` to read a stream, or both")
+	}
+	checkRename(v, at, s.Was, v.cfg.Sources, func(other *Source) string { return other.Was })
+	v.httpURL(at.sub("public_url"), s.PublicURL)
+	within(v, at.sub("max_body"), s.MaxBody, 1, maxBody)
+	if s.Tolerance != nil {
+		within(v, at.sub("tolerance"), *s.Tolerance, 0, maxRetention)
+	}
+	v.retention(at.sub("retention"), s.Retention)
+	if s.JetStream != nil {
+		v.jetStream(at.sub("jetstream"), s.JetStream)
+	}
+}
