@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/groupcommit"
 	"github.com/onceward/onceward/internal/store"
 )
 
@@ -30,15 +31,15 @@ const (
 // A request whose key is taken needs another, to read the key's record.
 type ledger struct {
 	log     *zap.Logger
-	changes *store.Group[change]
-	lookups *store.Group[*reservation]
+	changes *groupcommit.Group[change]
+	lookups *groupcommit.Group[*reservation]
 	late    atomic.Int64
 	closed  atomic.Bool
 }
 
 func newLedger(db *store.DB, log *zap.Logger) *ledger {
-	limit := store.Size{Items: 512, Bytes: 4 << 20}
-	return &ledger{log: log, changes: store.NewGroup(db, limit, writeChanges), lookups: store.NewGroup(db, limit, readHolders)}
+	limit := groupcommit.Size{Items: 512, Bytes: 4 << 20}
+	return &ledger{log: log, changes: groupcommit.New(db, limit, writeChanges), lookups: groupcommit.New(db, limit, readHolders)}
 }
 
 // reservation asks for a key.
@@ -59,7 +60,7 @@ type reservation struct {
 func (l *ledger) reserve(x *exchange, repeatable bool) (*reservation, error) {
 	for {
 		r := &reservation{x: x, repeatable: repeatable}
-		err := l.changes.Do(context.Background(), change{hash: x.hash, reserve: r}, store.Size{Items: 1})
+		err := l.changes.Do(context.Background(), change{hash: x.hash, reserve: r}, groupcommit.Size{Items: 1})
 		if _, unconnected := errors.AsType[*pgconn.ConnectError](err); r.token != 0 && store.IsOutage(err) && !unconnected {
 			// The commit may have happened all the same, and nothing will be called under it.
 			l.settleLate(x, &settlement{token: r.token, fate: free})
@@ -68,7 +69,7 @@ func (l *ledger) reserve(x *exchange, repeatable bool) (*reservation, error) {
 			return r, err
 		}
 		// Without a record, the key had expired or has just been freed.
-		if err := l.lookups.Do(context.Background(), r, store.Size{Items: 1}); err != nil || r.first != nil {
+		if err := l.lookups.Do(context.Background(), r, groupcommit.Size{Items: 1}); err != nil || r.first != nil {
 			return r, err
 		}
 	}
@@ -109,7 +110,7 @@ func (l *ledger) settle(x *exchange, s *settlement) error {
 func (l *ledger) settleWithin(limit time.Duration, hash event.Key, s *settlement) error {
 	began := time.Now()
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, maxRetryPause) {
-		err := l.changes.Do(context.Background(), change{hash: hash, settle: s}, store.Size{Items: 1, Bytes: len(s.headers) + len(s.body)})
+		err := l.changes.Do(context.Background(), change{hash: hash, settle: s}, groupcommit.Size{Items: 1, Bytes: len(s.headers) + len(s.body)})
 		if waited := time.Since(began) + pause; err == nil || waited > limit || (waited > clientPatience && l.closed.Load()) {
 			return err
 		}

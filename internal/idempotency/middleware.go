@@ -15,6 +15,7 @@ import (
 
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/groupcommit"
 	"github.com/onceward/onceward/internal/store"
 )
 
@@ -192,7 +193,7 @@ func (t *transaction) commit(ctx context.Context, session *store.Session, a *ans
 		return rolledBack.because(fmt.Errorf("the handler answered %d after a failed statement, with rows left open or past its timeout", a.status))
 	}
 	// The commit has time of its own: cutting it short would leave its outcome unknown.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), store.CommitTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), groupcommit.Timeout)
 	defer cancel()
 	t.answer, t.outcome = a, passed
 	if x.key != "" {

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/groupcommit"
 	"github.com/onceward/onceward/internal/outbound"
-	"github.com/onceward/onceward/internal/store"
 )
 
 // The outcomes of requests that the API answered. The others are named by their refusals.
@@ -51,7 +51,7 @@ func (g *Gateway) proxy(rt *route, x *exchange) *refusal {
 		if !x.charge(int64(first.Size)) {
 			return overloaded.because(errOverBudget)
 		}
-		ctx, cancel := context.WithTimeout(x.r.Context(), store.CommitTimeout)
+		ctx, cancel := context.WithTimeout(x.r.Context(), groupcommit.Timeout)
 		defer cancel()
 		if first, err = load(ctx, g.db.Queries, x.hash); err != nil || first == nil {
 			return unavailable.because(err)

@@ -6,11 +6,12 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/groupcommit"
 	"github.com/onceward/onceward/internal/store"
 )
 
 // commitLimit has as many items as a block has event numbers.
-var commitLimit = store.Size{Items: 1024, Bytes: 4 << 20}
+var commitLimit = groupcommit.Size{Items: 1024, Bytes: 4 << 20}
 
 // itemOverhead stands for an item's headers and bookkeeping in the byte limits.
 const itemOverhead = 1 << 10
@@ -20,15 +21,15 @@ const itemOverhead = 1 << 10
 func (in *Inbox) commit(ctx context.Context, items []*item) (int, error) {
 	// A stream waits at no cost, but a webhook's sender would only time out.
 	if items[0].door == event.Webhook && in.group.Behind() {
-		return 0, store.ErrOverloaded
+		return 0, groupcommit.ErrOverloaded
 	}
-	var size store.Size
+	var size groupcommit.Size
 	for _, it := range items {
 		bytes := size.Bytes + len(it.Body) + itemOverhead
 		if size.Items > 0 && (size.Items == commitLimit.Items || bytes > commitLimit.Bytes) {
 			break
 		}
-		size = store.Size{Items: size.Items + 1, Bytes: bytes}
+		size = groupcommit.Size{Items: size.Items + 1, Bytes: bytes}
 	}
 	return size.Items, in.group.Do(ctx, items[:size.Items], size)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/groupcommit"
 	"github.com/onceward/onceward/internal/store"
 	"github.com/onceward/onceward/internal/telemetry"
 )
@@ -52,7 +53,7 @@ type Options struct {
 type Inbox struct {
 	Options
 
-	group      *store.Group[[]*item]
+	group      *groupcommit.Group[[]*item]
 	known      knownKeys
 	rejections rejections
 }
@@ -63,7 +64,7 @@ func New(options Options) *Inbox {
 		options.Log = zap.NewNop()
 	}
 	in := &Inbox{Options: options}
-	in.group = store.NewGroup(in.DB, commitLimit, in.write)
+	in.group = groupcommit.New(in.DB, commitLimit, in.write)
 	return in
 }
 

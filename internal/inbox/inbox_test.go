@@ -16,6 +16,7 @@ import (
 	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/groupcommit"
 	"github.com/onceward/onceward/internal/inbox"
 	"github.com/onceward/onceward/internal/store"
 	"github.com/onceward/onceward/internal/testbed"
@@ -245,6 +246,6 @@ func TestWebhooksAreRefusedAtOnceWhileCommitsAreBehind(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 		defer cancel()
 		_, err := d.Admit(ctx, d.source, event.Webhook, message(fmt.Sprintf(`{"id":%d}`, time.Now().UnixNano())))
-		return errors.Is(err, store.ErrOverloaded)
+		return errors.Is(err, groupcommit.ErrOverloaded)
 	})
 }

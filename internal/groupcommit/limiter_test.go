@@ -1,12 +1,12 @@
-package store
+package groupcommit
 
 import (
 	"testing"
 	"time"
 )
 
-func TestRoomFollowsTheRateOfCommits(t *testing.T) {
-	var r room
+func TestLimitFollowsTheRateOfCommits(t *testing.T) {
+	var r queueLimiter
 	for _, step := range []struct {
 		what           string
 		place, pending int
@@ -16,10 +16,10 @@ func TestRoomFollowsTheRateOfCommits(t *testing.T) {
 		{"a deep queue that is on time", 4000, 4000, 900 * time.Millisecond, false},
 		{"late at 600 a second, with more than 400 pending", 1200, 410, 2 * time.Second, true},
 		{"late at 600 a second, with fewer", 1200, 390, 2 * time.Second, false},
-		{"a stall leaves the least room", 1, leastRoom - 1, time.Minute, false},
-		{"a stall leaves no more", 1, leastRoom, time.Minute, true},
-		{"a quick commit makes room", leastRoom, 2*leastRoom - 1, 10 * time.Millisecond, false},
-		{"but not all at once", leastRoom, 4 * leastRoom, 10 * time.Millisecond, true},
+		{"a stall leaves the lowest limit", 1, minPending - 1, time.Minute, false},
+		{"a stall leaves no more", 1, minPending, time.Minute, true},
+		{"a quick commit raises the limit", minPending, 2*minPending - 1, 10 * time.Millisecond, false},
+		{"but not all at once", minPending, 4 * minPending, 10 * time.Millisecond, true},
 		{"caught up", 1, 0, time.Millisecond, false},
 		{"a burst after that", 1, 4000, time.Millisecond, false},
 	} {

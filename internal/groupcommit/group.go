@@ -1,4 +1,5 @@
-package store
+// Package groupcommit lets concurrent callers share Postgres commits, and refuses jobs when Postgres falls behind.
+package groupcommit
 
 import (
 	"context"
@@ -6,11 +7,13 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/onceward/onceward/internal/store"
 )
 
 const (
-	// CommitTimeout bounds one group commit, and separately a job's wait for its turn.
-	CommitTimeout = 10 * time.Second
+	// Timeout bounds one group commit, and separately a job's wait for its turn.
+	Timeout = 10 * time.Second
 	// A shared commit gives up on a locked row quickly. A job on its own may wait longer.
 	sharedLockWait = 250 * time.Millisecond
 	loneLockWait   = 2 * time.Second
@@ -38,12 +41,12 @@ type Size struct {
 	Bytes int
 }
 
-// Group gives whatever arrives during one commit to the next. Only just after a crowd does a
+// Group gives whatever arrives during one commit to the next. Only just after many callers waited at once does a
 // job wait for others, and the group runs no goroutine while it is idle.
 type Group[J any] struct {
-	db    *DB
+	db    *store.DB
 	limit Size
-	write func(context.Context, Pipeline, []J) error
+	write func(context.Context, store.Pipeline, []J) error
 	lone  chan struct{}
 
 	mu      sync.Mutex
@@ -53,8 +56,8 @@ type Group[J any] struct {
 	bytes        int
 	running      int
 	lastStart    time.Time
-	room         room
-	crowd        crowd
+	limiter      queueLimiter
+	quorum       batchQuorum
 	quorumTimer  *time.Timer
 }
 
@@ -67,11 +70,11 @@ type entry[J any] struct {
 	done       chan error
 }
 
-// NewGroup returns a group that passes jobs to write in the order of their arrival. A job
+// New returns a group that passes jobs to write in the order of their arrival. A job
 // may be written again after a commit that Postgres refused.
-func NewGroup[J any](db *DB, limit Size, write func(context.Context, Pipeline, []J) error) *Group[J] {
+func New[J any](db *store.DB, limit Size, write func(context.Context, store.Pipeline, []J) error) *Group[J] {
 	g := &Group[J]{db: db, limit: limit, write: write, lone: make(chan struct{}, loneCommits)}
-	g.quorumTimer = time.AfterFunc(quorumWait, g.forgetCrowd)
+	g.quorumTimer = time.AfterFunc(quorumWait, g.dropQuorum)
 	return g
 }
 
@@ -94,7 +97,7 @@ func (g *Group[J]) Do(ctx context.Context, job J, size Size) error {
 func (g *Group[J]) Behind() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.room.full() || (len(g.waiting) > 0 && time.Since(g.waiting[0].queued) > maxDelay)
+	return g.limiter.full() || (len(g.waiting) > 0 && time.Since(g.waiting[0].queued) > maxDelay)
 }
 
 func (g *Group[J]) add(e *entry[J]) bool {
@@ -103,7 +106,7 @@ func (g *Group[J]) add(e *entry[J]) bool {
 	if g.bytes > 0 && g.bytes+e.size.Bytes > maxWaitingBytes {
 		return false
 	}
-	e.place = g.room.enter()
+	e.place = g.limiter.enter()
 	g.waiting, g.waitingItems, g.bytes = append(g.waiting, e), g.waitingItems+e.size.Items, g.bytes+e.size.Bytes
 	g.start(e.queued)
 	return true
@@ -116,11 +119,11 @@ func (g *Group[J]) start(now time.Time) {
 	}
 }
 
-// forgetCrowd runs when a quorum has not come in time.
-func (g *Group[J]) forgetCrowd() {
+// dropQuorum runs when a quorum has not come in time.
+func (g *Group[J]) dropQuorum() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.crowd = 0
+	g.quorum = 0
 	g.start(time.Now())
 }
 
@@ -128,13 +131,13 @@ func (g *Group[J]) worthACommit(now time.Time) bool {
 	if len(g.waiting) == 0 || g.running >= overlappingCommits {
 		return false
 	}
-	return (g.running == 0 && len(g.waiting) >= g.crowd.quorum()) ||
+	return (g.running == 0 && len(g.waiting) >= g.quorum.size()) ||
 		g.waitingItems >= overlapItems || now.Sub(g.lastStart) > overlapAfter
 }
 
 func (g *Group[J]) take(now time.Time) []*entry[J] {
 	g.quorumTimer.Stop()
-	count, total, most := 0, Size{}, min(g.limit.Items, g.room.nextCommit())
+	count, total, most := 0, Size{}, min(g.limit.Items, g.limiter.nextCommit())
 	for _, e := range g.waiting {
 		if count > 0 && (total.Items+e.size.Items > most || total.Bytes+e.size.Bytes > g.limit.Bytes) {
 			break
@@ -152,11 +155,11 @@ func (g *Group[J]) work(entries []*entry[J]) {
 	for entries != nil {
 		g.commit(entries)
 		g.mu.Lock()
-		g.crowd.saw(len(entries) + len(g.waiting))
+		g.quorum.saw(len(entries) + len(g.waiting))
 		g.running, entries = g.running-1, nil
 		if now := time.Now(); g.worthACommit(now) {
 			g.running, entries = g.running+1, g.take(now)
-		} else if g.crowd.quorum() > 0 {
+		} else if g.quorum.size() > 0 {
 			g.quorumTimer.Reset(quorumWait)
 		}
 		g.mu.Unlock()
@@ -171,10 +174,10 @@ func (g *Group[J]) commit(entries []*entry[J]) {
 	}
 	err := g.try(entries, sharedLockWait)
 	switch half := len(entries) / 2; {
-	case err != nil && !IsOutage(err) && half > 0:
+	case err != nil && !store.IsOutage(err) && half > 0:
 		go g.commit(entries[:half:half])
 		go g.commit(entries[half:])
-	case IsContention(err):
+	case store.IsContention(err):
 		go g.commitAlone(entries, err)
 	default:
 		g.finish(entries, err)
@@ -196,9 +199,9 @@ func (g *Group[J]) try(entries []*entry[J], lockWait time.Duration) error {
 	for i, e := range entries {
 		jobs[i] = e.job
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), CommitTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	defer cancel()
-	return g.write(ctx, g.db.Pipeline(Limits{Lock: lockWait}), jobs)
+	return g.write(ctx, g.db.Pipeline(store.Limits{Lock: lockWait}), jobs)
 }
 
 // dropStale fails the jobs that have waited too long, or that were given up while the group
@@ -206,13 +209,13 @@ func (g *Group[J]) try(entries []*entry[J], lockWait time.Duration) error {
 func (g *Group[J]) dropStale(entries []*entry[J]) []*entry[J] {
 	now := time.Now()
 	return slices.DeleteFunc(entries, func(e *entry[J]) bool {
-		patience := CommitTimeout
+		maxWait := Timeout
 		select {
 		case <-e.callerGone:
-			patience = maxDelay
+			maxWait = maxDelay
 		default:
 		}
-		stale := now.Sub(e.queued) > patience
+		stale := now.Sub(e.queued) > maxWait
 		if stale {
 			g.finish([]*entry[J]{e}, ErrOverloaded)
 		}
@@ -226,10 +229,10 @@ func (g *Group[J]) finish(entries []*entry[J], err error) {
 		freed = Size{freed.Items + e.size.Items, freed.Bytes + e.size.Bytes}
 	}
 	g.mu.Lock()
-	g.bytes, g.room.pending = g.bytes-freed.Bytes, g.room.pending-len(entries)
+	g.bytes, g.limiter.pending = g.bytes-freed.Bytes, g.limiter.pending-len(entries)
 	if last := entries[len(entries)-1]; err == nil {
-		g.room.lastCommit = freed.Items
-		g.room.learn(last.place, time.Since(last.queued))
+		g.limiter.lastCommit = freed.Items
+		g.limiter.learn(last.place, time.Since(last.queued))
 	}
 	g.mu.Unlock()
 	for _, e := range entries {

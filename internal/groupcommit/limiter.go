@@ -1,17 +1,17 @@
-package store
+package groupcommit
 
 import "time"
 
 const (
-	// leastRoom is how many jobs may be pending, however slow Postgres has been.
-	leastRoom = 64
+	// minPending is how many jobs may be pending, however slow Postgres has been.
+	minPending = 64
 	// wantedDelay is how long a job should take while more arrive than Postgres commits.
 	wantedDelay = maxDelay * 2 / 3
 )
 
-// room bounds the pending jobs by what Postgres has lately committed in wantedDelay. A bound
+// queueLimiter bounds the pending jobs by what Postgres has lately committed in wantedDelay. A bound
 // on their age is not enough: at ten times its rate, one second of arrivals is ten of work.
-type room struct {
+type queueLimiter struct {
 	pending int
 	// limit is zero, for none, from when the queue is keeping up until a job is late.
 	limit int
@@ -21,19 +21,19 @@ type room struct {
 
 // nextCommit lets commits grow only by doubling. The first in a flood could otherwise take
 // so long that all its callers had left, and nothing would be learnt until it ended.
-func (r *room) nextCommit() int { return max(leastRoom, 2*r.lastCommit) }
+func (r *queueLimiter) nextCommit() int { return max(minPending, 2*r.lastCommit) }
 
-func (r *room) full() bool { return r.limit > 0 && r.pending >= r.limit }
+func (r *queueLimiter) full() bool { return r.limit > 0 && r.pending >= r.limit }
 
 // enter gives a job's place among those pending.
-func (r *room) enter() int {
+func (r *queueLimiter) enter() int {
 	r.pending++
 	return r.pending
 }
 
 // learn takes the rate of commits from the time that a job took to be committed from its place.
-func (r *room) learn(place int, took time.Duration) {
-	fits := max(leastRoom, int(time.Duration(place)*wantedDelay/max(took, time.Millisecond)))
+func (r *queueLimiter) learn(place int, took time.Duration) {
+	fits := max(minPending, int(time.Duration(place)*wantedDelay/max(took, time.Millisecond)))
 	switch {
 	case took > maxDelay:
 		r.limit = fits
