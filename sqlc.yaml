@@ -4,6 +4,9 @@ sql:
     schema:
       - db/schema.sql
       - db/migrations/0001
+      - db/migrations
+      - db/functions/shared
+      - db/functions
     queries: db/queries
     gen:
       go:

@@ -1,3 +1,8 @@
--- What exists before the first migration, declared for sqlc. Goose makes the table.
+-- What sqlc must know besides the migrations. None of this runs.
 create schema onceward;
-create table onceward.migrations (version_id bigint not null);
+
+-- Goose makes this table.
+create table onceward.migration_steps (version_id bigint not null);
+
+-- No such schema exists: see "Functions" in README.md.
+create schema fn;

@@ -2,7 +2,7 @@
 -- The content comes last, or pgx would copy it again to make room for what follows.
 select base::bigint, received_at::timestamptz, stored::integer[], too_old::integer[],
     duplicates::integer[], conflicts::integer[], originals::bigint[]
-from onceward.admit(
+from fn.admit(
     @hashes::uuid[], @fingerprints::bigint[], @source_ids::integer[], @doors::text[], @offered::integer[],
     @event_ids::text[], @types::text[], @subjects::text[], @times::timestamptz[], @earliest::timestamptz,
     @holds::text[], @problems::text[],

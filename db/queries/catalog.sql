@@ -27,20 +27,5 @@ update onceward.handlers
 set former_names = array_remove(former_names || name, @name::text), name = @name
 where id = @id and name <> @name;
 
--- name: RegisteredAPIs :many
-select a.path, a.name, a.divided,
-    (exists (select from onceward.live_requests r where r.status is null and r.api = any(a.labels))
-        or exists (select from onceward.live_requests r where r.status is not null and r.api = any(a.labels)))::boolean as has_keys
-from onceward.apis a
-order by a.path;
-
--- name: RegisterAPI :exec
-insert into onceward.apis as a (path, name, labels, divided) values (@path, @name, array[@name::text], @divided)
-on conflict (path) do update
-set name = excluded.name, labels = array_remove(a.labels, excluded.name) || excluded.name, divided = excluded.divided;
-
--- name: DropAPI :exec
-delete from onceward.apis where path = @path;
-
 -- name: AuditForgottenKeys :exec
 insert into onceward.audit (actor, action, target) values (@actor, 'forget-keys', @target);

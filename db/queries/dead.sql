@@ -1,6 +1,6 @@
 -- name: FindDead :many
 select l.event_seq, l.handler_id, l.source_id, l.attempts, l.at, l.reason, l.error, l.group_id, l.received_at, l.type
-from onceward.matching_dead(@source::integer, @handler::integer, @reasons::text[], @exact_type::text, @type_like::text,
+from fn.matching_dead(@source::integer, @handler::integer, @reasons::text[], @exact_type::text, @type_like::text,
     @error_part::text, @in_group::bigint, sqlc.narg(since)::timestamptz, sqlc.narg(until)::timestamptz, @seqs::bigint[],
     @refs::text[], @by_event::boolean, @oldest_first::boolean, sqlc.narg(past_at)::timestamptz, @past_seq::bigint,
     @past_handler::integer, @most::bigint) l;
@@ -9,7 +9,7 @@ from onceward.matching_dead(@source::integer, @handler::integer, @reasons::text[
 select l.group_id, l.source_id, l.handler_id, l.reason, count(*)::bigint as count,
     (sum(count(*)) over ())::bigint as total, min(l.at)::timestamptz as first_at, max(l.at)::timestamptz as last_at,
     max(l.error collate "C")::text as example, onceward.error_pattern(max(l.error collate "C"))::text as pattern
-from onceward.matching_dead(@source::integer, @handler::integer, @reasons::text[], @exact_type::text, @type_like::text,
+from fn.matching_dead(@source::integer, @handler::integer, @reasons::text[], @exact_type::text, @type_like::text,
     @error_part::text, @in_group::bigint, sqlc.narg(since)::timestamptz, sqlc.narg(until)::timestamptz, @seqs::bigint[],
     @refs::text[], @by_event::boolean, @oldest_first::boolean, sqlc.narg(past_at)::timestamptz, @past_seq::bigint,
     @past_handler::integer, @most::bigint) l
@@ -44,7 +44,7 @@ select (select e.event_id from onceward.events e where e.seq = w.seq)::text as e
         select from onceward.deliveries f
         where f.handler_id = w.handler and f.order_key = lane.order_key and f.behind
         limit @most::integer) followers)::bigint as behind,
-    onceward.waiting_after(w.seq, w.handler)::integer[] as waiting
+    fn.waiting_after(w.seq, w.handler)::integer[] as waiting
 from (
     select unnest(@seqs::bigint[]) as seq, unnest(@handler_ids::integer[]) as handler,
         generate_subscripts(@seqs::bigint[], 1) as place
@@ -55,7 +55,7 @@ left join lateral (
 order by w.place;
 
 -- name: LockDead :exec
-select onceward.lock_dead(@seqs::bigint[], @handler_ids::integer[]);
+select fn.lock_dead(@seqs::bigint[], @handler_ids::integer[]);
 
 -- name: KeepDeadSince :many
 select w.seq::bigint as seq, w.handler::integer as handler_id

@@ -3,30 +3,30 @@ select seq::bigint, was_due::timestamptz, spent::integer, replayed::integer, byt
     coalesce(lane, '')::text as order_key,
     (case when doubted is null then 0 else greatest(1, extract(epoch from now() - doubted) * 1000) end)::bigint as doubt_ms,
     now()::timestamptz as claimed_at
-from onceward.claim(@handler_id::integer, @background::boolean, @from_at::timestamptz, @only_seqs::bigint[],
+from fn.claim(@handler_id::integer, @background::boolean, @from_at::timestamptz, @only_seqs::bigint[],
     @want::integer, @max_bytes::integer, @token::bigint, @lease_ms::integer, @repeatable::boolean);
 
 -- name: Settle :exec
-select onceward.settle(@handler_id::integer, @seqs::bigint[], @tokens::bigint[], @spent::integer[],
+select fn.settle(@handler_id::integer, @seqs::bigint[], @tokens::bigint[], @spent::integer[],
     @outcomes::text[], @details::text[], @waits_ms::integer[], @doubts::boolean[], @order_keys::text[]);
 
 -- name: SettleAndCount :one
-select onceward.settle(@handler_id::integer, @seqs::bigint[], @tokens::bigint[], @spent::integer[],
+select fn.settle(@handler_id::integer, @seqs::bigint[], @tokens::bigint[], @spent::integer[],
     @outcomes::text[], @details::text[], @waits_ms::integer[], @doubts::boolean[], @order_keys::text[])::integer as applied;
 
 -- name: FinishLeased :one
-select onceward.finish_leased(@handler_id::integer, @seq::bigint, @token::bigint)::integer as followers;
+select fn.finish_leased(@handler_id::integer, @seq::bigint, @token::bigint)::integer as followers;
 
 -- name: OldestDue :many
-select handler::integer, in_background::boolean, since::timestamptz from onceward.oldest_due(@handler_ids::integer[]);
+select handler::integer, in_background::boolean, since::timestamptz from fn.oldest_due(@handler_ids::integer[]);
 
 -- name: HandlersWithExpiredLeases :many
-select distinct d.handler_id from onceward.expired_leases(@handler_ids::integer[]) d;
+select distinct d.handler_id from fn.expired_leases(@handler_ids::integer[]) d;
 
 -- name: LockLeases :many
 select l.event_seq, (select e.event_id from onceward.events e where e.seq = l.event_seq)::text as event_id, l.lease, l.attempts, l.lease_safe,
     (l.doubt_since < l.lease_until - (@lease_ms::integer) * interval '1 millisecond')::boolean as doubted_before
-from onceward.lock_leases(@handler_id::integer, @token::bigint) l;
+from fn.lock_leases(@handler_id::integer, @token::bigint) l;
 
 -- name: TakeTurn :exec
 select pg_advisory_xact_lock(1869505382, @handler_id::integer);
@@ -47,7 +47,7 @@ from granted g where h.id = g.id
 returning g.tokens::integer as tokens, extract(epoch from h.rate_used_to + g.step - g.moment)::float8 as wait_seconds;
 
 -- name: ResetSession :exec
-select onceward.reset_session();
+select fn.reset_session();
 
 -- name: ReachesSessionState :one
 -- Follows names from a handler's statements through users' functions and triggers.

@@ -1,13 +1,13 @@
 -- name: FindEvents :many
 select m.seq::bigint as seq, m.received_at::timestamptz as received_at
-from onceward.matching_events(@sources::integer[], @prefix::text, @type_like::text, @any_like::text[], @seqs::bigint[],
+from fn.matching_events(@sources::integer[], @prefix::text, @type_like::text, @any_like::text[], @seqs::bigint[],
     @low_at::timestamptz, @low_seq::bigint, @high_at::timestamptz, @high_seq::bigint, @oldest_first::boolean, @most::bigint) m;
 
 -- name: DescribeEvents :many
 select e.seq, e.source_id, e.event_id, e.type, e.subject, e.door, e.received_at, e.released, e.erased,
     coalesce(e.held_as, '')::text as held_as, e.size::bigint as size,
     (select coalesce(sum(h.count), 0) from onceward.history h where h.event_seq = e.seq and h.kind = 'duplicate')::bigint as duplicates
-from onceward.stored_events(@seqs::bigint[]) e;
+from fn.stored_events(@seqs::bigint[]) e;
 
 -- name: DescribeWork :many
 -- Each handler's unfinished work, else how it last finished. Handler 0 is the event's own hold.
@@ -55,7 +55,7 @@ for no key update;
 
 -- name: KeepBackfillable :many
 select f.seq::bigint as seq from (select unnest(@seqs::bigint[]) as seq) f
-where onceward.can_backfill(f.seq, @handler::integer, @again::boolean, @began::timestamptz);
+where fn.can_backfill(f.seq, @handler::integer, @again::boolean, @began::timestamptz);
 
 -- name: NoteBackfill :exec
 insert into onceward.history (event_seq, handler_id, kind, actor, at)

@@ -6,24 +6,24 @@ select current_setting('role'), pg_advisory_xact_lock_shared(1869505381, @replic
     case when @lock_ms::integer > 0 then set_config('lock_timeout', (@lock_ms::integer)::text, true) end,
     case when @statement_ms::integer > 0 then set_config('statement_timeout', (@statement_ms::integer)::text, true)
         || set_config('idle_in_transaction_session_timeout', (sqlc.arg(statement_ms)::integer + 10000)::text, true) end,
-    case when @for_users::boolean and 'onceward' = any(current_schemas(false)) then onceward.put_schema_last() end;
+    case when @for_users::boolean and 'onceward' = any(current_schemas(false)) then fn.put_schema_last() end;
 
 -- name: Enqueue :exec
-select onceward.enqueue(@seqs::bigint[], @handler_ids::integer[], @sizes::integer[], @order_keys::text[],
+select fn.enqueue(@seqs::bigint[], @handler_ids::integer[], @sizes::integer[], @order_keys::text[],
     @predecessors::integer[], @rechecks::boolean[], true);
 
 -- name: Unblock :exec
-select onceward.unblock(@handler_id::integer, @seqs::bigint[], @order_keys::text[]);
+select fn.unblock(@handler_id::integer, @seqs::bigint[], @order_keys::text[]);
 
 -- name: ReviveDead :one
-select onceward.revive_dead(@seqs::bigint[], @handler_ids::integer[], @actor::text)::integer as revived;
+select fn.revive_dead(@seqs::bigint[], @handler_ids::integer[], @actor::text)::integer as revived;
 
 -- name: DiscardDead :one
-select onceward.discard_dead(@seqs::bigint[], @handler_ids::integer[], @actor::text)::integer as discarded;
+select fn.discard_dead(@seqs::bigint[], @handler_ids::integer[], @actor::text)::integer as discarded;
 
 -- name: LoadEvents :many
 select e.seq, e.key, s.name as source, e.event_id, e.type, e.subject, e.headers, e.body, e.size, e.received_at
-from onceward.stored_events(@seqs::bigint[]) e
+from fn.stored_events(@seqs::bigint[]) e
 join onceward.sources s on s.id = e.source_id;
 
 

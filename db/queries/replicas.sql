@@ -5,9 +5,12 @@ with forgotten as (
 insert into onceward.replicas (host, version, handler_ids) values (@host, @version, @handler_ids) returning id;
 
 -- name: Heartbeat :exec
-insert into onceward.replicas (id, host, version, handler_ids, open_breakers) overriding system value
-values (@id, @host, @version, @handler_ids, @open_breakers)
-on conflict (id) do update set seen_at = now(), open_breakers = excluded.open_breakers;
+insert into onceward.replicas (id, host, version, functions, deployment, handler_ids, open_breakers, problems)
+overriding system value
+values (@id, @host, @version, @functions, @deployment, @handler_ids, @open_breakers, @problems)
+on conflict (id) do update
+set seen_at = now(), functions = excluded.functions, deployment = excluded.deployment, handler_ids = excluded.handler_ids,
+    open_breakers = excluded.open_breakers, problems = excluded.problems;
 
 -- name: LeaveReplicas :exec
 delete from onceward.replicas where id = @id;

@@ -1,6 +1,6 @@
 -- name: WriteRequests :one
 select reserved::uuid[], settled::integer[]
-from onceward.write_requests(@token::bigint, @hashes::uuid[], @fingerprints::uuid[], @callers::uuid[],
+from fn.write_requests(@token::bigint, @hashes::uuid[], @fingerprints::uuid[], @callers::uuid[],
     @leases_ms::bigint[], @ttls_ms::bigint[], @repeatables::boolean[], @apis::text[], @keys::text[],
     @methods::text[], @paths::text[], @user_ids::text[], @request_ids::text[],
     @ended::uuid[], @tokens::bigint[], @fates::text[], @statuses::integer[], @errors::text[], @headers::bytea[], @bodies::bytea[]);
@@ -11,7 +11,7 @@ select hash, fingerprint, caller, coalesce(status, 0)::integer as status,
     coalesce(lease_until > now(), false)::boolean as leased, headers,
     coalesce(octet_length(body), -1)::integer as size,
     (case when octet_length(body) <= 32768 then body end)::bytea as body
-from onceward.request_holders(@hashes::uuid[]);
+from fn.request_holders(@hashes::uuid[]);
 
 -- name: LoadRequest :one
 select hash, fingerprint, caller, coalesce(status, 0)::integer as status,
@@ -43,7 +43,7 @@ with expired as materialized (
 select count(*) from pruned;
 
 -- name: ListRequests :many
-select * from onceward.list_requests(@api::text, @states::text[], @since::timestamptz, @before_at::timestamptz,
+select * from fn.list_requests(@api::text, @states::text[], @since::timestamptz, @before_at::timestamptz,
     @before_hash::uuid, @page::integer);
 
 -- name: ListRequestsByKey :many

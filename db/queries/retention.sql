@@ -2,7 +2,7 @@
 select (exists (select from onceward.tallies) or exists (select from onceward.dead_changes))::boolean as found;
 
 -- name: Fold :one
-select onceward.fold(@most::integer)::integer as folded;
+select fn.fold(@most::integer)::integer as folded;
 
 -- name: RememberRetention :exec
 insert into onceward.retention as r (source_id, keys, payloads)
@@ -23,14 +23,14 @@ select now()::timestamptz as now;
 
 -- name: PruneEvents :one
 select seen::integer, pruned::integer, last_at::timestamptz, last_seq::bigint
-from onceward.prune_events(@source::integer, @cutoff::timestamptz, @past_at::timestamptz, @past_seq::bigint, @most::integer);
+from fn.prune_events(@source::integer, @cutoff::timestamptz, @past_at::timestamptz, @past_seq::bigint, @most::integer);
 
 -- name: PruneKeys :one
 select seen::integer, pruned::integer, last_at::timestamptz
-from onceward.prune_keys(@source::integer, @cutoff::timestamptz, @past_at::timestamptz, @most::integer);
+from fn.prune_keys(@source::integer, @cutoff::timestamptz, @past_at::timestamptz, @most::integer);
 
 -- name: SweepHistory :one
-select onceward.sweep_history(@past_seq::bigint, @most::integer)::bigint as last_seq;
+select fn.sweep_history(@past_seq::bigint, @most::integer)::bigint as last_seq;
 
 -- name: PrunePeriods :execrows
 delete from onceward.periods

@@ -110,7 +110,7 @@ func TestTheAPIDoesWhatItsDocumentSays(t *testing.T) {
 	c.fill()
 	c.readEverything()
 	c.scrape()
-	c.mendDeadLetters()
+	c.fixDeadLetters()
 	c.settleKeys()
 
 	c.want("pauseHandler", "ledger", "", "paused", "true", "Onceward-Actor: ada")
@@ -192,7 +192,7 @@ func (c *client) scrape() {
 	}
 }
 
-func (c *client) mendDeadLetters() {
+func (c *client) fixDeadLetters() {
 	// Unasked, a replay leaves out what could double an effect.
 	c.want("replayDeadPreview", "", `{"all":true}`, "[count,left]", "[8,2]")
 	asOf := c.want("replayDeadPreview", "", `{"filter":{"handler":"ledger"}}`, "count", "6").Get("as_of").Raw

@@ -19,8 +19,10 @@ import (
 	"github.com/onceward/onceward/internal/consumer"
 	"github.com/onceward/onceward/internal/dispatch"
 	"github.com/onceward/onceward/internal/handler"
+	"github.com/onceward/onceward/internal/health"
 	"github.com/onceward/onceward/internal/idempotency"
 	"github.com/onceward/onceward/internal/inbox"
+	"github.com/onceward/onceward/internal/migrate"
 	"github.com/onceward/onceward/internal/store"
 	"github.com/onceward/onceward/internal/telemetry"
 	"github.com/onceward/onceward/internal/webhook"
@@ -53,6 +55,7 @@ type App struct {
 	consumers  map[string]*consumer.Door
 	admin      http.Handler
 
+	problems health.Problems
 	database databaseProbe
 	stopping atomic.Bool
 }
@@ -120,7 +123,7 @@ func (a *App) prepare(ctx context.Context) (err error) {
 	if err := a.reachDatabase(ctx); err != nil {
 		return err
 	}
-	if _, err := a.db.Migrate(ctx); err != nil {
+	if _, err := migrate.Up(ctx, a.db, a.Log); err != nil {
 		return err
 	}
 	if err := a.dispatcher.Check(ctx); err != nil {
@@ -175,7 +178,7 @@ func Check(ctx context.Context, options Options) error {
 	if err := a.reachDatabase(ctx); err != nil {
 		return err
 	}
-	pending, err := a.db.PendingMigrations(ctx)
+	pending, err := migrate.Pending(ctx, a.db)
 	if err != nil {
 		return err
 	}
@@ -183,7 +186,7 @@ func Check(ctx context.Context, options Options) error {
 	if pending == 0 {
 		problems = append(problems, a.catalog.Check(ctx, a.db))
 	} else {
-		problems = append(problems, a.db.CheckRightToMigrate(ctx))
+		problems = append(problems, migrate.CheckRight(ctx, a.db))
 	}
 	a.openConsumers()
 	for name, door := range a.consumers {

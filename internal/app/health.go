@@ -29,8 +29,8 @@ func (a *App) Handler() http.Handler {
 	})
 }
 
-// health is public, so it has no names and no error texts; onceward status has those.
-type health struct {
+// healthReport is public, so it has no names and no error texts; onceward status has those.
+type healthReport struct {
 	Status           string `json:"status"`
 	Database         string `json:"database"`
 	NATS             string `json:"nats,omitempty"`
@@ -42,7 +42,7 @@ type health struct {
 // outage, and on /readyz while a webhook could be stored.
 func (a *App) serveHealth(w http.ResponseWriter, r *http.Request) {
 	databaseUp := a.database.up(r.Context(), a.db.Pool.Ping)
-	report := health{Status: "ok", Database: upOrDown(databaseUp), OpenBreakers: len(a.dispatcher.OpenBreakers())}
+	report := healthReport{Status: "ok", Database: upOrDown(databaseUp), OpenBreakers: len(a.dispatcher.OpenBreakers())}
 	if a.js != nil {
 		report.NATS = upOrDown(a.js.Conn().IsConnected())
 	}

@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	sqlfiles "github.com/onceward/onceward/db"
 	"github.com/onceward/onceward/internal/dispatch"
 	"github.com/onceward/onceward/internal/loop"
 	"github.com/onceward/onceward/internal/retention"
@@ -102,6 +103,7 @@ func (a *App) beatOnce(ctx context.Context, host string, rescue bool) error {
 	defer cancel()
 	err := a.db.Heartbeat(ctx, store.HeartbeatParams{
 		ID: a.db.Replica(), Host: host, Version: a.Version,
+		Functions: sqlfiles.Digest, Deployment: a.Config.Name, Problems: a.problems.List(),
 		HandlerIds: a.dispatcher.HandlerIDs(), OpenBreakers: a.dispatcher.OpenBreakers(),
 	})
 	if err != nil {

@@ -35,11 +35,11 @@ var Mutants = []Mutant{
 	},
 	{
 		Name: "no-lease-check", Breaks: OutsideOnce, Faults: []string{"commit-cut"},
-		file: "db/migrations/0001/05_dispatch.sql", sound: ".lease = tokens[i]", defective: ".lease is distinct from 0",
+		file: "db/functions/dispatch.sql", sound: ".lease = tokens[i]", defective: ".lease is distinct from 0",
 	},
 	{
 		Name: "no-dedup", Breaks: OneAdmission, Faults: []string{"kill"},
-		file: "db/migrations/0001/04_admit.sql", sound: "select hashes[i], nullif(fingerprints[i], 0)", defective: "select gen_random_uuid(), nullif(fingerprints[i], 0)",
+		file: "db/functions/admit.sql", sound: "select hashes[i], nullif(fingerprints[i], 0)", defective: "select gen_random_uuid(), nullif(fingerprints[i], 0)",
 	},
 }
 

@@ -4,7 +4,10 @@ import (
 	"context"
 	"fmt"
 
+	"go.uber.org/zap"
+
 	"github.com/onceward/onceward/internal/catalog"
+	"github.com/onceward/onceward/internal/migrate"
 )
 
 var _ = register(groupRun, "migrate", "Create or upgrade Onceward's tables, without serving.", &migrateCmd{})
@@ -26,7 +29,7 @@ func (c *migrateCmd) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
-	applied, err := w.db.Migrate(ctx)
+	applied, err := migrate.Up(ctx, w.db, zap.NewNop())
 	if err != nil {
 		return err
 	}

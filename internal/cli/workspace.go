@@ -6,6 +6,7 @@ import (
 
 	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/migrate"
 	"github.com/onceward/onceward/internal/store"
 )
 
@@ -22,7 +23,7 @@ func (env *environment) open(ctx context.Context) (*workspace, error) {
 	if err != nil {
 		return nil, err
 	}
-	pending, err := w.db.PendingMigrations(ctx)
+	pending, err := migrate.Pending(ctx, w.db)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,11 @@ package config
 
 // Config is a whole configuration file, with defaults filled in.
 type Config struct {
+	// Name is the deployment's, and Was the name that it had before.
+	Name string `yaml:"name"`
+	Was  string `yaml:"was"`
+	// Drain is how long running work may take after a stop or a reload.
+	Drain     Duration            `yaml:"drain"`
 	Database  Secret              `yaml:"database"`
 	NATS      NATS                `yaml:"nats"`
 	Listen    string              `yaml:"listen"`

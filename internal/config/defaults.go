@@ -1,10 +1,20 @@
 package config
 
 import (
+	"maps"
+	"slices"
 	"strings"
+	"time"
 )
 
+// DefaultName is the name of a deployment whose file gives none.
+const DefaultName = "default"
+
+// drainMargin is the time that a drain leaves for recording the outcome of its slowest call.
+const drainMargin = Duration(5 * time.Second)
+
 func (c *Config) setDefaults() {
+	c.Name = DefaultName
 	c.Listen = ":8080"
 	c.Admin.Listen = "127.0.0.1:8081"
 	c.Log = Log{Level: "info", Format: "json"}
@@ -25,6 +35,25 @@ func (c *Config) derive() {
 	for name, a := range c.APIs {
 		a.derive(name)
 	}
+	if !c.Has("drain") {
+		longest, _ := c.LongestCall()
+		c.Drain = longest + drainMargin
+	}
+}
+
+// LongestCall gives the longest timeout of any outside call or API, and the key that has it.
+func (c *Config) LongestCall() (timeout Duration, owner string) {
+	for _, name := range slices.Sorted(maps.Keys(c.Handlers)) {
+		if h := c.Handlers[name]; len(h.SQL) == 0 && h.Timeout > timeout {
+			timeout, owner = h.Timeout, "handlers."+name
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.APIs)) {
+		if api := c.APIs[name]; api.Timeout > timeout {
+			timeout, owner = api.Timeout, "apis."+name
+		}
+	}
+	return timeout, owner
 }
 
 // withColon reads a bare port, as in `listen: ${PORT}`, as that port on every address.

@@ -12,7 +12,7 @@ import (
 // head takes three lines, so each case starts on the fourth.
 const head = "database: postgres://me:hunter2@db\nsources:\n  s: {provider: unsigned}\n"
 
-func TestMistakesNameTheirPlaceAndMend(t *testing.T) {
+func TestMistakesNameTheirPlaceAndFix(t *testing.T) {
 	t.Setenv("TEST_EMPTY", "")
 	handler := func(keys string) string { return "handlers:\n  h: {source: s, " + keys + "}" }
 	api := func(keys string) string { return "apis:\n  a: {upstream: 'http://app', " + keys + "}" }

@@ -38,6 +38,13 @@ func (v *validator) config() {
 	c := v.cfg
 	v.required(key{"database"}, string(c.Database), "database: ${DATABASE_URL}")
 	v.databaseScheme()
+	v.name(key{"name"}, c.Name)
+	if c.Was != "" {
+		v.name(key{"was"}, c.Was)
+	}
+	if c.Has("drain") {
+		within(v, key{"drain"}, c.Drain, minDuration, 2*maxTimeout)
+	}
 	v.listeners()
 	v.oneOf(key{"log", "level"}, c.Log.Level, "debug", "info", "warn", "error")
 	v.oneOf(key{"log", "format"}, c.Log.Format, "json", "console")

@@ -58,7 +58,7 @@ func expectRefusal(t *testing.T, result testbed.Result, phrase string) {
 	wantWords(t, result.Stderr, phrase)
 }
 
-func TestOperatorMendsABadDeployWithNoServerRunning(t *testing.T) {
+func TestOperatorFixesABadDeployWithNoServerRunning(t *testing.T) {
 	t.Parallel()
 	server := operatedSetup().Start(t, operatedShop)
 	for i := range 100 {

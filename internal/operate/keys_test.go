@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	sqlfiles "github.com/onceward/onceward/db"
 	"github.com/onceward/onceward/internal/operate"
 	"github.com/onceward/onceward/internal/testbed"
 )
@@ -71,7 +72,7 @@ func TestKeyPagesReadFewRows(t *testing.T) {
 		// Enough calls for Postgres to consider a generic plan.
 		const calls = 8
 		for range calls {
-			_, err = tx.Exec(t.Context(), `select onceward.list_requests('', $1, '-infinity', now() - interval '10m', gen_random_uuid(), 10)`, states)
+			_, err = tx.Exec(t.Context(), sqlfiles.Resolve(`select fn.list_requests('', $1, '-infinity', now() - interval '10m', gen_random_uuid(), 10)`), states)
 			testbed.Must(t, err)
 		}
 		if rows := (rowsRead() - before) / calls; rows < 10 || rows > 200 {

@@ -71,7 +71,7 @@ type snapshot struct {
 func read[T any](ctx context.Context, o *Operator, fn func(snapshot) (T, error)) (result T, err error) {
 	options := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
 	err = pgx.BeginTxFunc(ctx, o.DB.Pool, options, func(tx pgx.Tx) (err error) {
-		s := snapshot{Queries: store.New(tx)}
+		s := snapshot{Queries: store.On(tx)}
 		if s.now, err = s.PlanForOperator(ctx); err != nil {
 			return err
 		}

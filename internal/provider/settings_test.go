@@ -25,7 +25,7 @@ func load(settings string) (*config.Source, error) {
 	return source, err
 }
 
-func TestBadSettingsNameTheirMend(t *testing.T) {
+func TestBadSettingsNameTheirFix(t *testing.T) {
 	const generic = "provider: hmac, secrets: hush, id: body.id, signature: "
 	for settings, want := range map[string]string{
 		"provider: strpie, secrets: hush":                                         `did you mean "stripe"`,

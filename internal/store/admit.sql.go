@@ -15,7 +15,7 @@ import (
 const admit = `-- name: Admit :one
 select base::bigint, received_at::timestamptz, stored::integer[], too_old::integer[],
     duplicates::integer[], conflicts::integer[], originals::bigint[]
-from onceward.admit(
+from fn.admit(
     $1::uuid[], $2::bigint[], $3::integer[], $4::text[], $5::integer[],
     $6::text[], $7::text[], $8::text[], $9::timestamptz[], $10::timestamptz,
     $11::text[], $12::text[],

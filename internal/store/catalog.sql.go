@@ -18,32 +18,6 @@ func (q *Queries) AuditForgottenKeys(ctx context.Context, actor string, target s
 	return err
 }
 
-const dropAPI = `-- name: DropAPI :exec
-delete from onceward.apis where path = $1
-`
-
-func (q *Queries) DropAPI(ctx context.Context, path string) error {
-	_, err := q.db.Exec(ctx, dropAPI, path)
-	return err
-}
-
-const registerAPI = `-- name: RegisterAPI :exec
-insert into onceward.apis as a (path, name, labels, divided) values ($1, $2, array[$2::text], $3)
-on conflict (path) do update
-set name = excluded.name, labels = array_remove(a.labels, excluded.name) || excluded.name, divided = excluded.divided
-`
-
-type RegisterAPIParams struct {
-	Path    string
-	Name    string
-	Divided string
-}
-
-func (q *Queries) RegisterAPI(ctx context.Context, arg RegisterAPIParams) error {
-	_, err := q.db.Exec(ctx, registerAPI, arg.Path, arg.Name, arg.Divided)
-	return err
-}
-
 const registerHandler = `-- name: RegisterHandler :one
 insert into onceward.handlers (name, scope) values ($1, $2) returning id
 `
@@ -70,46 +44,6 @@ func (q *Queries) RegisterSource(ctx context.Context, arg RegisterSourceParams) 
 	var id int32
 	err := row.Scan(&id)
 	return id, err
-}
-
-const registeredAPIs = `-- name: RegisteredAPIs :many
-select a.path, a.name, a.divided,
-    (exists (select from onceward.live_requests r where r.status is null and r.api = any(a.labels))
-        or exists (select from onceward.live_requests r where r.status is not null and r.api = any(a.labels)))::boolean as has_keys
-from onceward.apis a
-order by a.path
-`
-
-type RegisteredAPIsRow struct {
-	Path    string
-	Name    string
-	Divided string
-	HasKeys bool
-}
-
-func (q *Queries) RegisteredAPIs(ctx context.Context) ([]RegisteredAPIsRow, error) {
-	rows, err := q.db.Query(ctx, registeredAPIs)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []RegisteredAPIsRow
-	for rows.Next() {
-		var i RegisteredAPIsRow
-		if err := rows.Scan(
-			&i.Path,
-			&i.Name,
-			&i.Divided,
-			&i.HasKeys,
-		); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
 }
 
 const registeredHandlers = `-- name: RegisteredHandlers :many

@@ -48,7 +48,7 @@ select (select e.event_id from onceward.events e where e.seq = w.seq)::text as e
         select from onceward.deliveries f
         where f.handler_id = w.handler and f.order_key = lane.order_key and f.behind
         limit $1::integer) followers)::bigint as behind,
-    onceward.waiting_after(w.seq, w.handler)::integer[] as waiting
+    fn.waiting_after(w.seq, w.handler)::integer[] as waiting
 from (
     select unnest($2::bigint[]) as seq, unnest($3::integer[]) as handler,
         generate_subscripts($2::bigint[], 1) as place
@@ -99,7 +99,7 @@ func (q *Queries) DescribeDead(ctx context.Context, arg DescribeDeadParams) ([]D
 
 const findDead = `-- name: FindDead :many
 select l.event_seq, l.handler_id, l.source_id, l.attempts, l.at, l.reason, l.error, l.group_id, l.received_at, l.type
-from onceward.matching_dead($1::integer, $2::integer, $3::text[], $4::text, $5::text,
+from fn.matching_dead($1::integer, $2::integer, $3::text[], $4::text, $5::text,
     $6::text, $7::bigint, $8::timestamptz, $9::timestamptz, $10::bigint[],
     $11::text[], $12::boolean, $13::boolean, $14::timestamptz, $15::bigint,
     $16::integer, $17::bigint) l
@@ -178,7 +178,7 @@ const groupDead = `-- name: GroupDead :many
 select l.group_id, l.source_id, l.handler_id, l.reason, count(*)::bigint as count,
     (sum(count(*)) over ())::bigint as total, min(l.at)::timestamptz as first_at, max(l.at)::timestamptz as last_at,
     max(l.error collate "C")::text as example, onceward.error_pattern(max(l.error collate "C"))::text as pattern
-from onceward.matching_dead($1::integer, $2::integer, $3::text[], $4::text, $5::text,
+from fn.matching_dead($1::integer, $2::integer, $3::text[], $4::text, $5::text,
     $6::text, $7::bigint, $8::timestamptz, $9::timestamptz, $10::bigint[],
     $11::text[], $12::boolean, $13::boolean, $14::timestamptz, $15::bigint,
     $16::integer, $17::bigint) l
@@ -384,7 +384,7 @@ func (q *Queries) KeepDeadSince(ctx context.Context, arg KeepDeadSinceParams) ([
 }
 
 const lockDead = `-- name: LockDead :exec
-select onceward.lock_dead($1::bigint[], $2::integer[])
+select fn.lock_dead($1::bigint[], $2::integer[])
 `
 
 func (q *Queries) LockDead(ctx context.Context, seqs []int64, handlerIds []int32) error {

@@ -15,7 +15,7 @@ select seq::bigint, was_due::timestamptz, spent::integer, replayed::integer, byt
     coalesce(lane, '')::text as order_key,
     (case when doubted is null then 0 else greatest(1, extract(epoch from now() - doubted) * 1000) end)::bigint as doubt_ms,
     now()::timestamptz as claimed_at
-from onceward.claim($1::integer, $2::boolean, $3::timestamptz, $4::bigint[],
+from fn.claim($1::integer, $2::boolean, $3::timestamptz, $4::bigint[],
     $5::integer, $6::integer, $7::bigint, $8::integer, $9::boolean)
 `
 
@@ -84,7 +84,7 @@ func (q *Queries) Claim(ctx context.Context, arg ClaimParams) ([]ClaimRow, error
 }
 
 const finishLeased = `-- name: FinishLeased :one
-select onceward.finish_leased($1::integer, $2::bigint, $3::bigint)::integer as followers
+select fn.finish_leased($1::integer, $2::bigint, $3::bigint)::integer as followers
 `
 
 type FinishLeasedParams struct {
@@ -101,7 +101,7 @@ func (q *Queries) FinishLeased(ctx context.Context, arg FinishLeasedParams) (int
 }
 
 const handlersWithExpiredLeases = `-- name: HandlersWithExpiredLeases :many
-select distinct d.handler_id from onceward.expired_leases($1::integer[]) d
+select distinct d.handler_id from fn.expired_leases($1::integer[]) d
 `
 
 func (q *Queries) HandlersWithExpiredLeases(ctx context.Context, handlerIds []int32) ([]int32, error) {
@@ -127,7 +127,7 @@ func (q *Queries) HandlersWithExpiredLeases(ctx context.Context, handlerIds []in
 const lockLeases = `-- name: LockLeases :many
 select l.event_seq, (select e.event_id from onceward.events e where e.seq = l.event_seq)::text as event_id, l.lease, l.attempts, l.lease_safe,
     (l.doubt_since < l.lease_until - ($1::integer) * interval '1 millisecond')::boolean as doubted_before
-from onceward.lock_leases($2::integer, $3::bigint) l
+from fn.lock_leases($2::integer, $3::bigint) l
 `
 
 type LockLeasesParams struct {
@@ -173,7 +173,7 @@ func (q *Queries) LockLeases(ctx context.Context, arg LockLeasesParams) ([]LockL
 }
 
 const oldestDue = `-- name: OldestDue :many
-select handler::integer, in_background::boolean, since::timestamptz from onceward.oldest_due($1::integer[])
+select handler::integer, in_background::boolean, since::timestamptz from fn.oldest_due($1::integer[])
 `
 
 type OldestDueRow struct {
@@ -234,7 +234,7 @@ func (q *Queries) ReachesSessionState(ctx context.Context, words []string) (bool
 }
 
 const resetSession = `-- name: ResetSession :exec
-select onceward.reset_session()
+select fn.reset_session()
 `
 
 func (q *Queries) ResetSession(ctx context.Context) error {
@@ -243,7 +243,7 @@ func (q *Queries) ResetSession(ctx context.Context) error {
 }
 
 const settle = `-- name: Settle :exec
-select onceward.settle($1::integer, $2::bigint[], $3::bigint[], $4::integer[],
+select fn.settle($1::integer, $2::bigint[], $3::bigint[], $4::integer[],
     $5::text[], $6::text[], $7::integer[], $8::boolean[], $9::text[])
 `
 
@@ -275,7 +275,7 @@ func (q *Queries) Settle(ctx context.Context, arg SettleParams) error {
 }
 
 const settleAndCount = `-- name: SettleAndCount :one
-select onceward.settle($1::integer, $2::bigint[], $3::bigint[], $4::integer[],
+select fn.settle($1::integer, $2::bigint[], $3::bigint[], $4::integer[],
     $5::text[], $6::text[], $7::integer[], $8::boolean[], $9::text[])::integer as applied
 `
 

@@ -55,7 +55,7 @@ const describeEvents = `-- name: DescribeEvents :many
 select e.seq, e.source_id, e.event_id, e.type, e.subject, e.door, e.received_at, e.released, e.erased,
     coalesce(e.held_as, '')::text as held_as, e.size::bigint as size,
     (select coalesce(sum(h.count), 0) from onceward.history h where h.event_seq = e.seq and h.kind = 'duplicate')::bigint as duplicates
-from onceward.stored_events($1::bigint[]) e
+from fn.stored_events($1::bigint[]) e
 `
 
 type DescribeEventsRow struct {
@@ -193,7 +193,7 @@ func (q *Queries) FilledBlocks(ctx context.Context, blocks []int64) ([]int64, er
 
 const findEvents = `-- name: FindEvents :many
 select m.seq::bigint as seq, m.received_at::timestamptz as received_at
-from onceward.matching_events($1::integer[], $2::text, $3::text, $4::text[], $5::bigint[],
+from fn.matching_events($1::integer[], $2::text, $3::text, $4::text[], $5::bigint[],
     $6::timestamptz, $7::bigint, $8::timestamptz, $9::bigint, $10::boolean, $11::bigint) m
 `
 
@@ -298,7 +298,7 @@ func (q *Queries) ImportKeys(ctx context.Context, source int32, hashes []event.K
 
 const keepBackfillable = `-- name: KeepBackfillable :many
 select f.seq::bigint as seq from (select unnest($1::bigint[]) as seq) f
-where onceward.can_backfill(f.seq, $2::integer, $3::boolean, $4::timestamptz)
+where fn.can_backfill(f.seq, $2::integer, $3::boolean, $4::timestamptz)
 `
 
 type KeepBackfillableParams struct {

@@ -51,13 +51,3 @@ type OncewardLiveRequest struct {
 	State       string
 	Size        int32
 }
-
-type OncewardReplica struct {
-	ID           int32
-	Host         string
-	Version      string
-	HandlerIds   []int32
-	OpenBreakers []int32
-	StartedAt    time.Time
-	SeenAt       time.Time
-}

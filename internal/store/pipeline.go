@@ -61,7 +61,7 @@ func (r *pooledResults) Close() error {
 
 func newPipeline(to batcher) Pipeline {
 	sender := &pipe{to: to, batch: &pgx.Batch{}}
-	return Pipeline{Queries: New(sender), sender: sender}
+	return Pipeline{Queries: On(sender), sender: sender}
 }
 
 func (p Pipeline) begin(work BeginWorkParams) *pgx.QueuedQuery {
@@ -70,7 +70,7 @@ func (p Pipeline) begin(work BeginWorkParams) *pgx.QueuedQuery {
 }
 
 func (p Pipeline) beginWork(work BeginWorkParams) *pgx.QueuedQuery {
-	return p.Queue(beginWork, work.Replica, work.LockMs, work.StatementMs, work.ForUsers)
+	return p.Queue(resolved(beginWork), work.Replica, work.LockMs, work.StatementMs, work.ForUsers)
 }
 
 // Queue adds a statement that sqlc does not know: a handler's own.

@@ -31,7 +31,7 @@ func TestPlansForEmptyTablesSuitFullOnes(t *testing.T) {
 	tx, err := db.Pool.Begin(ctx)
 	testbed.Must(t, err)
 	defer func() { _ = tx.Rollback(ctx) }()
-	q := store.New(tx)
+	q := store.On(tx)
 	steps := map[string]func(n byte) (found int, err error){
 		"recognise": func(n byte) (int, error) {
 			answer, err := q.Admit(ctx, store.AdmitParams{

@@ -18,7 +18,7 @@ select current_setting('role'), pg_advisory_xact_lock_shared(1869505381, $1::int
     case when $2::integer > 0 then set_config('lock_timeout', ($2::integer)::text, true) end,
     case when $3::integer > 0 then set_config('statement_timeout', ($3::integer)::text, true)
         || set_config('idle_in_transaction_session_timeout', ($3::integer + 10000)::text, true) end,
-    case when $4::boolean and 'onceward' = any(current_schemas(false)) then onceward.put_schema_last() end
+    case when $4::boolean and 'onceward' = any(current_schemas(false)) then fn.put_schema_last() end
 `
 
 type BeginWorkParams struct {
@@ -41,7 +41,7 @@ func (q *Queries) BeginWork(ctx context.Context, arg BeginWorkParams) error {
 }
 
 const discardDead = `-- name: DiscardDead :one
-select onceward.discard_dead($1::bigint[], $2::integer[], $3::text)::integer as discarded
+select fn.discard_dead($1::bigint[], $2::integer[], $3::text)::integer as discarded
 `
 
 type DiscardDeadParams struct {
@@ -58,7 +58,7 @@ func (q *Queries) DiscardDead(ctx context.Context, arg DiscardDeadParams) (int32
 }
 
 const enqueue = `-- name: Enqueue :exec
-select onceward.enqueue($1::bigint[], $2::integer[], $3::integer[], $4::text[],
+select fn.enqueue($1::bigint[], $2::integer[], $3::integer[], $4::text[],
     $5::integer[], $6::boolean[], true)
 `
 
@@ -85,7 +85,7 @@ func (q *Queries) Enqueue(ctx context.Context, arg EnqueueParams) error {
 
 const loadEvents = `-- name: LoadEvents :many
 select e.seq, e.key, s.name as source, e.event_id, e.type, e.subject, e.headers, e.body, e.size, e.received_at
-from onceward.stored_events($1::bigint[]) e
+from fn.stored_events($1::bigint[]) e
 join onceward.sources s on s.id = e.source_id
 `
 
@@ -134,7 +134,7 @@ func (q *Queries) LoadEvents(ctx context.Context, seqs []int64) ([]LoadEventsRow
 }
 
 const reviveDead = `-- name: ReviveDead :one
-select onceward.revive_dead($1::bigint[], $2::integer[], $3::text)::integer as revived
+select fn.revive_dead($1::bigint[], $2::integer[], $3::text)::integer as revived
 `
 
 type ReviveDeadParams struct {
@@ -160,7 +160,7 @@ func (q *Queries) SetRole(ctx context.Context, role string) error {
 }
 
 const unblock = `-- name: Unblock :exec
-select onceward.unblock($1::integer, $2::bigint[], $3::text[])
+select fn.unblock($1::integer, $2::bigint[], $3::text[])
 `
 
 type UnblockParams struct {

@@ -33,17 +33,23 @@ func (q *Queries) EndStalledWork(ctx context.Context) (int64, error) {
 }
 
 const heartbeat = `-- name: Heartbeat :exec
-insert into onceward.replicas (id, host, version, handler_ids, open_breakers) overriding system value
-values ($1, $2, $3, $4, $5)
-on conflict (id) do update set seen_at = now(), open_breakers = excluded.open_breakers
+insert into onceward.replicas (id, host, version, functions, deployment, handler_ids, open_breakers, problems)
+overriding system value
+values ($1, $2, $3, $4, $5, $6, $7, $8)
+on conflict (id) do update
+set seen_at = now(), functions = excluded.functions, deployment = excluded.deployment, handler_ids = excluded.handler_ids,
+    open_breakers = excluded.open_breakers, problems = excluded.problems
 `
 
 type HeartbeatParams struct {
 	ID           int32
 	Host         string
 	Version      string
+	Functions    string
+	Deployment   string
 	HandlerIds   []int32
 	OpenBreakers []int32
+	Problems     []string
 }
 
 func (q *Queries) Heartbeat(ctx context.Context, arg HeartbeatParams) error {
@@ -51,8 +57,11 @@ func (q *Queries) Heartbeat(ctx context.Context, arg HeartbeatParams) error {
 		arg.ID,
 		arg.Host,
 		arg.Version,
+		arg.Functions,
+		arg.Deployment,
 		arg.HandlerIds,
 		arg.OpenBreakers,
+		arg.Problems,
 	)
 	return err
 }

@@ -123,7 +123,7 @@ func (q *Queries) InsertAnsweredRequest(ctx context.Context, arg InsertAnsweredR
 }
 
 const listRequests = `-- name: ListRequests :many
-select hash, fingerprint, caller, created_at, lease_until, expires_at, status, api, key, method, path, user_id, request_id, error, resolved_by, state, size from onceward.list_requests($1::text, $2::text[], $3::timestamptz, $4::timestamptz,
+select hash, fingerprint, caller, created_at, lease_until, expires_at, status, api, key, method, path, user_id, request_id, error, resolved_by, state, size from fn.list_requests($1::text, $2::text[], $3::timestamptz, $4::timestamptz,
     $5::uuid, $6::integer)
 `
 
@@ -325,7 +325,7 @@ select hash, fingerprint, caller, coalesce(status, 0)::integer as status,
     coalesce(lease_until > now(), false)::boolean as leased, headers,
     coalesce(octet_length(body), -1)::integer as size,
     (case when octet_length(body) <= 32768 then body end)::bytea as body
-from onceward.request_holders($1::uuid[])
+from fn.request_holders($1::uuid[])
 `
 
 type RequestHoldersRow struct {
@@ -408,7 +408,7 @@ func (q *Queries) TryLockRequest(ctx context.Context, lock int64) (bool, error) 
 
 const writeRequests = `-- name: WriteRequests :one
 select reserved::uuid[], settled::integer[]
-from onceward.write_requests($1::bigint, $2::uuid[], $3::uuid[], $4::uuid[],
+from fn.write_requests($1::bigint, $2::uuid[], $3::uuid[], $4::uuid[],
     $5::bigint[], $6::bigint[], $7::boolean[], $8::text[], $9::text[],
     $10::text[], $11::text[], $12::text[], $13::text[],
     $14::uuid[], $15::bigint[], $16::text[], $17::integer[], $18::text[], $19::bytea[], $20::bytea[])

@@ -22,7 +22,7 @@ func (q *Queries) DatabaseTime(ctx context.Context) (time.Time, error) {
 }
 
 const fold = `-- name: Fold :one
-select onceward.fold($1::integer)::integer as folded
+select fn.fold($1::integer)::integer as folded
 `
 
 func (q *Queries) Fold(ctx context.Context, most int32) (int32, error) {
@@ -58,7 +58,7 @@ func (q *Queries) PruneAudit(ctx context.Context, cutoff time.Time, most int32) 
 
 const pruneEvents = `-- name: PruneEvents :one
 select seen::integer, pruned::integer, last_at::timestamptz, last_seq::bigint
-from onceward.prune_events($1::integer, $2::timestamptz, $3::timestamptz, $4::bigint, $5::integer)
+from fn.prune_events($1::integer, $2::timestamptz, $3::timestamptz, $4::bigint, $5::integer)
 `
 
 type PruneEventsParams struct {
@@ -96,7 +96,7 @@ func (q *Queries) PruneEvents(ctx context.Context, arg PruneEventsParams) (Prune
 
 const pruneKeys = `-- name: PruneKeys :one
 select seen::integer, pruned::integer, last_at::timestamptz
-from onceward.prune_keys($1::integer, $2::timestamptz, $3::timestamptz, $4::integer)
+from fn.prune_keys($1::integer, $2::timestamptz, $3::timestamptz, $4::integer)
 `
 
 type PruneKeysParams struct {
@@ -199,7 +199,7 @@ func (q *Queries) RetiredRetention(ctx context.Context) ([]RetiredRetentionRow, 
 }
 
 const sweepHistory = `-- name: SweepHistory :one
-select onceward.sweep_history($1::bigint, $2::integer)::bigint as last_seq
+select fn.sweep_history($1::bigint, $2::integer)::bigint as last_seq
 `
 
 func (q *Queries) SweepHistory(ctx context.Context, pastSeq int64, most int32) (int64, error) {

@@ -81,8 +81,7 @@ func release(conn *pgxpool.Conn) {
 // Trials gives a function that runs fn with the search path that a Session has, and rolls
 // back. It needs no schema.
 func (db *DB) Trials(ctx context.Context) func(fn func(*pgconn.PgConn) error) error {
-	pending, err := db.PendingMigrations(ctx)
-	migrated := err == nil && pending == 0
+	migrated, _ := db.FunctionsInstalled(ctx) // The trial itself meets the same error.
 	return func(fn func(*pgconn.PgConn) error) error {
 		tx, err := db.Pool.Begin(ctx)
 		if err != nil {
@@ -90,7 +89,7 @@ func (db *DB) Trials(ctx context.Context) func(fn func(*pgconn.PgConn) error) er
 		}
 		defer func() { _ = tx.Rollback(ctx) }()
 		if migrated {
-			if err := New(tx).BeginWork(ctx, db.usersWork(Limits{Lock: time.Minute})); err != nil {
+			if err := On(tx).BeginWork(ctx, db.usersWork(Limits{Lock: time.Minute})); err != nil {
 				return err
 			}
 		}

@@ -7,7 +7,33 @@ package store
 
 import (
 	"context"
+
+	"github.com/onceward/onceward/internal/event"
 )
+
+const appliedMigrations = `-- name: AppliedMigrations :many
+select version_id from onceward.migration_steps
+`
+
+func (q *Queries) AppliedMigrations(ctx context.Context) ([]int64, error) {
+	rows, err := q.db.Query(ctx, appliedMigrations)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []int64
+	for rows.Next() {
+		var version_id int64
+		if err := rows.Scan(&version_id); err != nil {
+			return nil, err
+		}
+		items = append(items, version_id)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
 
 const createSchema = `-- name: CreateSchema :exec
 create schema if not exists onceward
@@ -15,6 +41,15 @@ create schema if not exists onceward
 
 func (q *Queries) CreateSchema(ctx context.Context) error {
 	_, err := q.db.Exec(ctx, createSchema)
+	return err
+}
+
+const dropUnusedFunctions = `-- name: DropUnusedFunctions :exec
+select fn.drop_unused_functions()
+`
+
+func (q *Queries) DropUnusedFunctions(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, dropUnusedFunctions)
 	return err
 }
 
@@ -27,6 +62,43 @@ func (q *Queries) Fsync(ctx context.Context) (bool, error) {
 	var fsync bool
 	err := row.Scan(&fsync)
 	return fsync, err
+}
+
+const functionsInstalled = `-- name: FunctionsInstalled :one
+select (to_regproc('fn.drop_unused_functions') is not null)::boolean as installed
+`
+
+func (q *Queries) FunctionsInstalled(ctx context.Context) (bool, error) {
+	row := q.db.QueryRow(ctx, functionsInstalled)
+	var installed bool
+	err := row.Scan(&installed)
+	return installed, err
+}
+
+const installation = `-- name: Installation :one
+select id, oldest_format, oldest_release from onceward.installation
+`
+
+type InstallationRow struct {
+	ID            event.Key
+	OldestFormat  int32
+	OldestRelease string
+}
+
+func (q *Queries) Installation(ctx context.Context) (InstallationRow, error) {
+	row := q.db.QueryRow(ctx, installation)
+	var i InstallationRow
+	err := row.Scan(&i.ID, &i.OldestFormat, &i.OldestRelease)
+	return i, err
+}
+
+const keepIdleTransaction = `-- name: KeepIdleTransaction :exec
+set local idle_in_transaction_session_timeout = 0
+`
+
+func (q *Queries) KeepIdleTransaction(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, keepIdleTransaction)
+	return err
 }
 
 const lockSetup = `-- name: LockSetup :exec
@@ -61,6 +133,15 @@ func (q *Queries) OurSchemaComesFirst(ctx context.Context) (bool, error) {
 	return first, err
 }
 
+const recordFunctions = `-- name: RecordFunctions :exec
+insert into onceward.function_sets (digest) values ($1) on conflict (digest) do update set installed_at = now()
+`
+
+func (q *Queries) RecordFunctions(ctx context.Context, digest string) error {
+	_, err := q.db.Exec(ctx, recordFunctions, digest)
+	return err
+}
+
 const schemaExists = `-- name: SchemaExists :one
 select (to_regnamespace('onceward') is not null)::boolean as found
 `
@@ -72,13 +153,25 @@ func (q *Queries) SchemaExists(ctx context.Context) (bool, error) {
 	return found, err
 }
 
-const schemaVersion = `-- name: SchemaVersion :one
-select coalesce(max(version_id), 0)::bigint as version from onceward.migrations
+const tableExists = `-- name: TableExists :one
+select (to_regclass($1::text) is not null)::boolean as found
 `
 
-func (q *Queries) SchemaVersion(ctx context.Context) (int64, error) {
-	row := q.db.QueryRow(ctx, schemaVersion)
-	var version int64
-	err := row.Scan(&version)
-	return version, err
+func (q *Queries) TableExists(ctx context.Context, name string) (bool, error) {
+	row := q.db.QueryRow(ctx, tableExists, name)
+	var found bool
+	err := row.Scan(&found)
+	return found, err
+}
+
+const tryLockMigrations = `-- name: TryLockMigrations :one
+select pg_try_advisory_xact_lock(1869505380, 1)::boolean as locked
+`
+
+// It never waits: a waiting statement holds a snapshot, which a concurrent index build would wait for in turn.
+func (q *Queries) TryLockMigrations(ctx context.Context) (bool, error) {
+	row := q.db.QueryRow(ctx, tryLockMigrations)
+	var locked bool
+	err := row.Scan(&locked)
+	return locked, err
 }

@@ -55,12 +55,12 @@ func Open(ctx context.Context, url string, handlerConns int) (*DB, error) {
 	if err != nil {
 		return nil, fmt.Errorf("database: %w", err)
 	}
-	return &DB{Queries: New(pool), Pool: pool}, nil
+	return &DB{Queries: On(pool), Pool: pool}, nil
 }
 
 // Borrow uses a pool that its owner closes.
 func Borrow(pool *pgxpool.Pool) *DB {
-	return &DB{Queries: New(pool), Pool: pool, Borrowed: true}
+	return &DB{Queries: On(pool), Pool: pool, Borrowed: true}
 }
 
 // Close closes the pool, unless it is borrowed. It does not wait long for a server that is gone.
@@ -99,7 +99,7 @@ func (db *DB) Work(limits Limits) BeginWorkParams {
 // Tx runs fn in a durable READ COMMITTED transaction, and commits if it returns nil.
 func (db *DB) Tx(ctx context.Context, limits Limits, fn func(*Queries) error) error {
 	return pgx.BeginTxFunc(ctx, db.Pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-		q := New(tx)
+		q := On(tx)
 		if err := q.BeginWork(ctx, db.Work(limits)); err != nil {
 			return err
 		}

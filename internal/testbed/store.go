@@ -3,6 +3,9 @@ package testbed
 import (
 	"testing"
 
+	"go.uber.org/zap"
+
+	"github.com/onceward/onceward/internal/migrate"
 	"github.com/onceward/onceward/internal/store"
 )
 
@@ -12,7 +15,7 @@ func Store(t testing.TB, url string) *store.DB {
 	db, err := store.Open(t.Context(), url, 0)
 	Must(t, err)
 	t.Cleanup(db.Close)
-	_, err = db.Migrate(t.Context())
+	_, err = migrate.Up(t.Context(), db, zap.NewNop())
 	Must(t, err)
 	return db
 }

@@ -1,0 +1,37 @@
+-- name: ReadTotals :many
+select t.source_id, t.handler_id, t.kind, t.cause, sum(t.count)::bigint as count, max(t.last_at)::timestamptz as last_at
+from (
+    select source_id, handler_id, kind, cause, count, last_at from onceward.totals
+    union all
+    select source_id, handler_id, kind, cause, count, at from onceward.tallies
+) t
+group by 1, 2, 3, 4
+order by 1, 2, 3, 4;
+
+-- name: ReadDeadTotals :many
+select c.source_id, c.handler_id, c.reason, sum(c.count)::bigint as count
+from onceward.dead_counts c group by 1, 2, 3 having sum(c.count) > 0 order by 1, 2, 3;
+
+-- name: ReadBacklogs :many
+-- It reads the index alone, but for one row of each handler and priority: the earliest event's.
+select h.id as handler_id, b.total, b.due, b.later,
+    (select d.queued_at from onceward.deliveries d where d.event_seq = b.first_seq and d.handler_id = h.id)::timestamptz as oldest_at
+from onceward.handlers h, lateral (
+    select count(*)::bigint as total, (count(*) filter (where d.due_at <= now()))::bigint as due,
+        (count(*) filter (where d.due_at > now()))::bigint as later, min(d.event_seq) as first_seq
+    from onceward.deliveries d
+    where d.handler_id = h.id and not d.dead
+    group by d.background
+) b;
+
+-- name: ReadRunning :many
+select d.handler_id, count(*)::bigint as count
+from (select handler_id from onceward.deliveries where lease_until is not null and not dead order by lease_until offset 0) d
+group by 1;
+
+-- name: ReadConsumers :many
+select source_id, problem, lag, reported_at from onceward.consumers;
+
+-- name: ReadLiveReplicas :many
+select id, host, version, handler_ids, open_breakers, started_at, seen_at from onceward.replicas
+where seen_at > @seen_after order by id;

@@ -1,0 +1,51 @@
+// Package health collects what keeps a replica from doing its job.
+package health
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/onceward/onceward/internal/event"
+)
+
+const maxProblemBytes = 1000
+
+// Problems is what needs attention on this replica. Its heartbeat carries them to "onceward status".
+// The zero value is ready, and a nil one ignores what it is told.
+type Problems struct {
+	mu    sync.Mutex
+	texts map[string]string
+}
+
+// Set records a subject's problem, in a sentence that names the fix and holds no secret.
+func (p *Problems) Set(subject, text string) {
+	if p == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.texts == nil {
+		p.texts = map[string]string{}
+	}
+	p.texts[subject] = event.Printable(text, maxProblemBytes)
+}
+
+// Clear says that a subject has no problem.
+func (p *Problems) Clear(subject string) {
+	if p == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.texts, subject)
+}
+
+// List gives the texts in order. It is never nil, which would reach Postgres as NULL.
+func (p *Problems) List() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	texts := slices.AppendSeq([]string{}, maps.Values(p.texts))
+	slices.Sort(texts)
+	return texts
+}
