@@ -11,7 +11,8 @@ import (
 	"time"
 )
 
-const module = "github.com/onceward/onceward"
+// ReplicaPackage is Onceward with the Go handlers that a run configures.
+const ReplicaPackage = "internal/chaos/replica"
 
 // Options describe a run.
 type Options struct {
@@ -31,12 +32,12 @@ type Options struct {
 	Takeover time.Duration
 	Spool    bool
 
-	// Replica and Broker are programs from Build. Broker may also be any nats-server.
+	// Replica is a build of ReplicaPackage. Broker is any nats-server, or empty for the one in go.mod.
 	Replica, Broker string
 	// Postgres is the folder of its programs, or empty for the installed one.
 	Postgres string
-	// PgBouncer, if set, is the program to put before Postgres.
-	PgBouncer string
+	// PgBouncer puts it before Postgres, in transaction mode.
+	PgBouncer bool
 	// Dir takes the data and the logs.
 	Dir string
 	// Log is told of each fault, from several goroutines.

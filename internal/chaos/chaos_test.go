@@ -16,8 +16,8 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	}
 	report, err := Run(t.Context(), Options{
 		Seed: 1, Time: 10 * time.Second, Rate: 100, Faults: faults, Calm: time.Second, Takeover: testbed.Patience,
-		Replica: testbed.Build(t, "./internal/chaos/replica"), Broker: testbed.Build(t, "./internal/chaos/broker"),
-		Dir: t.TempDir(), Log: t.Output(),
+		Replica: testbed.Build(t, ReplicaPackage),
+		Dir:     t.TempDir(), Log: t.Output(),
 	})
 	testbed.Must(t, err)
 	if report.Print(t.Output()); len(report.Breaches) > 0 {
@@ -37,7 +37,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 
 func TestEveryMutantStillApplies(t *testing.T) {
 	for _, m := range Mutants {
-		if _, _, err := m.mutate(t.Context()); err != nil {
+		if _, err := m.overlay(); err != nil {
 			t.Error(err)
 		}
 	}

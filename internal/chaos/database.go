@@ -16,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/onceward/onceward/internal/devstack"
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 // database is a Postgres primary with a synchronous standby. Only one fault at a time may change it.
@@ -118,7 +119,7 @@ func (d *database) addStandby(ctx context.Context) error {
 }
 
 func (d *database) awaitStandby(ctx context.Context) error {
-	return await(ctx, func(ctx context.Context) error {
+	return launch.Retry(ctx, func(ctx context.Context) error {
 		return d.pool.QueryRow(ctx, "select from pg_stat_replication where sync_state = 'sync' and state = 'streaming'").Scan()
 	})
 }
@@ -138,7 +139,7 @@ func (d *database) failOver(ctx context.Context, lag time.Duration) error {
 	for _, l := range d.followers {
 		l.target.Store(int64(d.primary.Port()))
 	}
-	err := await(ctx, func(ctx context.Context) error {
+	err := launch.Retry(ctx, func(ctx context.Context) error {
 		return d.pool.QueryRow(ctx, "select where case when pg_is_in_recovery() then pg_promote() else true end").Scan()
 	})
 	if err != nil {

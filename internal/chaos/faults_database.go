@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 // outage stops the clock of takeovers until the returned function is called.
@@ -83,7 +85,7 @@ func (s *stage) cutCommits(ctx context.Context, random *rand.Rand) error {
 
 // holdTransaction keeps a snapshot open, so that no finished row of the queue can be cleared away.
 func (s *stage) holdTransaction(ctx context.Context, _ *rand.Rand) error {
-	return await(ctx, func(opening context.Context) error {
+	return launch.Retry(ctx, func(opening context.Context) error {
 		tx, err := s.db.pool.Begin(opening)
 		if err != nil {
 			return err

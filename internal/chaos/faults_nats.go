@@ -9,13 +9,15 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 // killLeader kills the node that leads a stream, or its consumer.
 func (s *stage) killLeader(ctx context.Context, random *rand.Rand) error {
 	of, ofConsumer, length := pick(random, payments, orders), random.IntN(2) == 0, between(random, 2*time.Second, 6*time.Second)
-	var leader *node
-	err := await(ctx, func(ctx context.Context) error {
+	var leader *launch.Node
+	err := launch.Retry(ctx, func(ctx context.Context) error {
 		stream, streamErr := s.nats.streamInfo(ctx, of.stream())
 		consumer, consumerErr := s.nats.consumer(ctx, of)
 		if err := errors.Join(streamErr, consumerErr); err != nil {
@@ -25,19 +27,19 @@ func (s *stage) killLeader(ctx context.Context, random *rand.Rand) error {
 		if ofConsumer {
 			name = consumer.Cluster.Leader
 		}
-		at := slices.IndexFunc(s.nats.nodes, func(n *node) bool { return n.name == name })
+		at := slices.IndexFunc(s.nats.Nodes, func(n *launch.Node) bool { return n.Name == name })
 		if at < 0 {
 			return fmt.Errorf("%s has no leader", of)
 		}
-		leader = s.nats.nodes[at]
+		leader = s.nats.Nodes[at]
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	leader.kill()
+	leader.Kill()
 	sleep(ctx, length)
-	if err := leader.start(); err != nil {
+	if err := leader.Start(); err != nil {
 		return err
 	}
 	return s.nats.awaitWhole(ctx)
@@ -45,14 +47,14 @@ func (s *stage) killLeader(ctx context.Context, random *rand.Rand) error {
 
 func (s *stage) removeNATS(ctx context.Context, _ *rand.Rand) error {
 	end := time.Now().Add(s.NATSGone)
-	for _, n := range s.nats.nodes {
-		n.kill()
+	for _, n := range s.nats.Nodes {
+		n.Kill()
 	}
 	s.expectShown(ctx, "NATS being gone",
 		s.inHealth(`"nats":"down"`), s.inMetrics(`onceward_consumer_trouble{source="payments"} 1`), s.inStatus("consumer"))
 	sleep(ctx, time.Until(end))
-	for _, n := range s.nats.nodes {
-		if err := n.start(); err != nil {
+	for _, n := range s.nats.Nodes {
+		if err := n.Start(); err != nil {
 			return err
 		}
 	}
@@ -62,17 +64,19 @@ func (s *stage) removeNATS(ctx context.Context, _ *rand.Rand) error {
 // deleteConsumer makes Onceward read a whole stream again.
 func (s *stage) deleteConsumer(ctx context.Context, random *rand.Rand) error {
 	of := pick(random, payments, orders)
-	return await(ctx, func(ctx context.Context) error { return s.nats.js.DeleteConsumer(ctx, of.stream(), of.durable()) })
+	return launch.Retry(ctx, func(ctx context.Context) error {
+		return s.nats.JetStream.DeleteConsumer(ctx, of.stream(), of.durable())
+	})
 }
 
 // deleteStream waits until Onceward has acknowledged all of a stream, since the rest would be the broker's loss.
 func (s *stage) deleteStream(ctx context.Context, random *rand.Rand) error {
 	of := pick(random, payments, orders)
 	s.nats.publishing.Lock()
-	err := await(ctx, func(ctx context.Context) error { return s.nats.drained(ctx, of) })
+	err := launch.Retry(ctx, func(ctx context.Context) error { return s.nats.drained(ctx, of) })
 	if err == nil {
-		err = await(ctx, func(ctx context.Context) error {
-			if err := s.nats.js.DeleteStream(ctx, of.stream()); !errors.Is(err, jetstream.ErrStreamNotFound) {
+		err = launch.Retry(ctx, func(ctx context.Context) error {
+			if err := s.nats.JetStream.DeleteStream(ctx, of.stream()); !errors.Is(err, jetstream.ErrStreamNotFound) {
 				return err
 			}
 			return nil

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 func (s *stage) killReplica(ctx context.Context, random *rand.Rand) error {
@@ -111,7 +113,7 @@ func (s *stage) awaitTakeover(ctx context.Context, whose string) error {
 	var seqs []int64
 	var handlers []int32
 	var versions []string
-	err := await(ctx, func(ctx context.Context) error {
+	err := launch.Retry(ctx, func(ctx context.Context) error {
 		var seq int64
 		var handler int32
 		var version string
@@ -175,7 +177,7 @@ func (s *stage) rollOut(ctx context.Context, _ *rand.Rand) error {
 func (s *stage) sendFatalEvent(ctx context.Context, _ *rand.Rand) error {
 	e := s.traffic.newEvent(payments, 0, fatal)
 	insist(ctx, s.postWebhook, e, e.original())
-	err := await(ctx, func(ctx context.Context) error {
+	err := launch.Retry(ctx, func(ctx context.Context) error {
 		return s.db.pool.QueryRow(ctx, `select from onceward.dead_letters l join onceward.events e on e.seq = l.event_seq
 			where l.type = 'fatal' and e.event_id = $1`, e.id()).Scan()
 	})

@@ -2,13 +2,12 @@ package chaos
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 // Mutant is a defect that the harness must catch. It exists only in a binary built with an overlay.
@@ -43,30 +42,23 @@ var Mutants = []Mutant{
 	},
 }
 
-// Build compiles the replica with the defect, into dir.
-func (m Mutant) Build(ctx context.Context, dir string) (string, error) {
-	original, mutated, err := m.mutate(ctx)
+// Build compiles the replica with the defect.
+func (m Mutant) Build(ctx context.Context) (string, error) {
+	overlay, err := m.overlay()
 	if err != nil {
 		return "", err
 	}
-	replacement, overlay := filepath.Join(dir, filepath.Base(m.file)), filepath.Join(dir, "overlay.json")
-	index, err := json.Marshal(map[string]map[string]string{"Replace": {original: replacement}})
-	err = errors.Join(err, os.MkdirAll(dir, 0o700), os.WriteFile(replacement, []byte(mutated), 0o600), os.WriteFile(overlay, index, 0o600))
-	if err != nil {
-		return "", err
-	}
-	return Build(ctx, dir, "replica", "-overlay", overlay)
+	return launch.Program{Package: ReplicaPackage, Variant: m.Name, Overlay: overlay}.Build(ctx)
 }
 
-func (m Mutant) mutate(ctx context.Context) (path, text string, err error) {
-	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module).Output()
+func (m Mutant) overlay() (map[string]string, error) {
+	root, err := launch.Root()
 	if err != nil {
-		return "", "", fmt.Errorf("finding the module: %w", err)
+		return nil, err
 	}
-	path = filepath.Join(strings.TrimSpace(string(root)), m.file)
-	source, err := os.ReadFile(path)
+	source, err := os.ReadFile(filepath.Join(root, m.file))
 	if err == nil && !strings.Contains(string(source), m.sound) {
 		err = fmt.Errorf("mutant %s: %s no longer has %q", m.Name, m.file, m.sound)
 	}
-	return path, strings.ReplaceAll(string(source), m.sound, m.defective), err
+	return map[string]string{m.file: strings.ReplaceAll(string(source), m.sound, m.defective)}, err
 }

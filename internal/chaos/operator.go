@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/onceward/onceward/internal/operate"
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 // list runs an operator's command that prints one object a line.
@@ -32,7 +33,7 @@ func list[T any](ctx context.Context, s *stage, args ...string) ([]T, error) {
 
 // awaitIdle waits until nothing more will happen without a person.
 func (s *stage) awaitIdle(ctx context.Context) error {
-	return await(ctx, func(ctx context.Context) error {
+	return launch.Retry(ctx, func(ctx context.Context) error {
 		spool, err := s.nats.streamInfo(ctx, spoolStream)
 		if err := errors.Join(err, s.nats.drained(ctx, payments), s.nats.drained(ctx, orders)); err != nil {
 			return err
@@ -102,8 +103,8 @@ func (s *stage) settle(ctx context.Context) (lasting []operate.DeadLetter, err e
 // outsideActs counts the calls that the target acted on, and the messages that were published.
 func (s *stage) outsideActs(ctx context.Context) (map[effect]int, error) {
 	var stream jetstream.Stream
-	err := await(ctx, func(ctx context.Context) (err error) {
-		stream, err = s.nats.js.Stream(ctx, publishedStream)
+	err := launch.Retry(ctx, func(ctx context.Context) (err error) {
+		stream, err = s.nats.JetStream.Stream(ctx, publishedStream)
 		return err
 	})
 	if err != nil {
@@ -116,7 +117,7 @@ func (s *stage) outsideActs(ctx context.Context) (map[effect]int, error) {
 		s.published.through++
 		sequence := s.published.through
 		reading.Go(func() error {
-			return await(ctx, func(ctx context.Context) error {
+			return launch.Retry(ctx, func(ctx context.Context) error {
 				message, err := stream.GetMsg(ctx, sequence)
 				if err == nil {
 					counting.Lock()

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/devstack"
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 // replica is one server under a supervisor, which starts it again whenever it exits.
@@ -33,11 +34,12 @@ type replica struct {
 }
 
 func (s *stage) openReplicas(ctx context.Context, count int) (err error) {
-	pooler := 0
-	if s.PgBouncer != "" {
-		if pooler, err = s.openPooler(ctx); err != nil {
+	var pooler *launch.Pooler
+	if s.PgBouncer {
+		if pooler, err = launch.StartPooler(ctx, s.db.url(s.db.front.port), filepath.Join(s.Dir, "pgbouncer.log")); err != nil {
 			return err
 		}
+		s.onClose(pooler.Stop)
 	}
 	config, err := release{Spool: s.Spool}.write(s.Dir)
 	if err != nil {
@@ -67,26 +69,22 @@ func (s *stage) openReplicas(ctx context.Context, count int) (err error) {
 	return nil
 }
 
-func (s *stage) newReplica(ctx context.Context, name string, pooler int) (r *replica, err error) {
+func (s *stage) newReplica(ctx context.Context, name string, pooler *launch.Pooler) (r *replica, err error) {
 	r = &replica{name: name, log: filepath.Join(s.Dir, name+".log")}
-	for _, address := range []*string{&r.listen, &r.admin} {
-		port, err := devstack.FreePort()
-		if err != nil {
-			return nil, err
-		}
-		*address = devstack.Address(port)
+	if err := launch.FreeAddresses(&r.listen, &r.admin); err != nil {
+		return nil, err
 	}
 	settings := ""
-	if pooler == 0 {
+	if pooler == nil {
 		r.link, err = s.linkToPrimary(ctx)
-	} else if r.link, err = newLink(ctx, pooler); err == nil {
+	} else if r.link, err = newLink(ctx, pooler.Port); err == nil {
 		s.onClose(r.link.close)
-		settings = pooledSettings
+		settings = "&default_query_exec_mode=cache_describe"
 	}
 	if err != nil {
 		return nil, err
 	}
-	r.env = append(os.Environ(), "DATABASE_URL="+s.db.url(r.link.port)+settings, "NATS_URL="+s.nats.url,
+	r.env = append(os.Environ(), "DATABASE_URL="+s.db.url(r.link.port)+settings, "NATS_URL="+s.nats.URL,
 		"SECRET="+secret, "TARGET="+s.target.url)
 	return r, nil
 }
@@ -96,7 +94,7 @@ func (s *stage) supervise(ctx context.Context, r *replica) {
 		r.held.Lock()
 		cmd := exec.Command(s.Replica, "serve", "--config", *r.config.Load(), "--listen", r.listen, "--admin-listen", r.admin)
 		cmd.Env = r.env
-		process, err := launch(cmd, r.log)
+		process, err := launch.Start(cmd, r.log)
 		if err == nil {
 			r.process.Store(process)
 			r.starts.Add(1)
@@ -109,7 +107,7 @@ func (s *stage) supervise(ctx context.Context, r *replica) {
 		select {
 		case <-process.Done():
 		case <-ctx.Done():
-			kill(process)
+			launch.Kill(process)
 		}
 	}
 }
@@ -117,7 +115,7 @@ func (s *stage) supervise(ctx context.Context, r *replica) {
 func (r *replica) signal(signal syscall.Signal) { r.process.Load().Signal(signal) }
 
 func (s *stage) awaitReady(ctx context.Context, r *replica) error {
-	return await(ctx, func(ctx context.Context) error {
+	return launch.Retry(ctx, func(ctx context.Context) error {
 		answer, err := s.get(ctx, r.listen, "/readyz")
 		if err == nil && answer.status != http.StatusOK {
 			err = fmt.Errorf("%d %s", answer.status, answer.body)

@@ -92,12 +92,12 @@ func (s *stage) report(v *evidence, postgres string, heldKeys int) *Report {
 	t := &s.traffic
 	r := &Report{
 		Seed: s.Seed, Took: time.Since(s.started), Events: len(t.events), HeldKeys: heldKeys,
-		Topology: fmt.Sprintf("Postgres %s, NATS %s", postgres, s.nats.js.Conn().ConnectedServerVersion()),
+		Topology: fmt.Sprintf("Postgres %s, NATS %s", postgres, s.nats.JetStream.Conn().ConnectedServerVersion()),
 		Webhooks: t.webhooks.Load(), Messages: t.messages.Load(), Requests: t.requests.Load(), Spooled: t.spooled.Load(), Refused: t.refused.Load(),
 		Effects: map[string]int{}, Faults: s.tally.faults, Dead: s.tally.dead, CutCommits: s.tally.cutCommits.Load(), Signs: s.tally.signs.Load(),
 		Takeovers: s.tally.takeovers, Held: s.tally.held, SlowestTakeover: s.tally.slowestTakeover, Breaches: s.findings.breaches,
 	}
-	if s.PgBouncer != "" {
+	if s.PgBouncer {
 		r.Topology += ", PgBouncer"
 	}
 	for _, e := range v.committed {

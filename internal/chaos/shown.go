@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/internal/operate"
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 // sign fails unless trouble shows where an operator would look.
@@ -17,7 +18,7 @@ type sign func(ctx context.Context) error
 // expectShown waits for each sign of a fault that is going on.
 func (s *stage) expectShown(ctx context.Context, what string, signs ...sign) {
 	for _, shown := range signs {
-		if err := await(ctx, shown); err != nil && ctx.Err() == nil {
+		if err := launch.Retry(ctx, shown); err != nil && ctx.Err() == nil {
 			s.findings.add(Shown, "%s does not show: %v", what, err)
 		}
 		s.tally.signs.Add(1)

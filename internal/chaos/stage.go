@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 // stage is everything that one run starts.
@@ -93,3 +95,9 @@ func (s *stage) request(ctx context.Context, method, url string, header http.Hea
 	text, err := io.ReadAll(response.Body)
 	return answer{status: response.StatusCode, body: string(text)}, err
 }
+
+// patience is how long the harness waits for what has no promised time.
+const patience = launch.Patience
+
+// sleep reports false if ctx ended first.
+func sleep(ctx context.Context, d time.Duration) bool { return launch.Sleep(ctx, d) == nil }

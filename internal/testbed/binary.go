@@ -7,28 +7,22 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path"
-	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
+
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 // Root is the folder of the module under test.
 func Root(t testing.TB) string {
 	t.Helper()
-	dir, err := moduleRoot()
+	dir, err := launch.Root()
 	Must(t, err)
 	return dir
 }
-
-var moduleRoot = sync.OnceValues(func() (string, error) {
-	out, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/onceward/onceward").Output()
-	return strings.TrimSpace(string(out)), err
-})
 
 // Binary gives the path of onceward, built from this checkout.
 func Binary(t testing.TB) string {
@@ -39,46 +33,16 @@ func Binary(t testing.TB) string {
 var builds sync.Map
 
 // Build compiles a main package, named from the module's root, with the race detector if the test has it.
-// The result stays in bin/, so that later runs link again only after a change.
 func Build(t testing.TB, pkg string) string {
 	t.Helper()
-	root := Root(t)
-	once, _ := builds.LoadOrStore(pkg, sync.OnceValues(func() (string, error) { return build(root, pkg) }))
+	info, ok := debug.ReadBuildInfo()
+	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	once, _ := builds.LoadOrStore(pkg, sync.OnceValues(func() (string, error) {
+		return launch.Program{Package: pkg, Race: race}.Build(context.Background())
+	}))
 	binary, err := once.(func() (string, error))()
 	Must(t, err)
 	return binary
-}
-
-func build(root, pkg string) (string, error) {
-	args, flavour := []string{"build", "-buildvcs=false", "-ldflags=-w"}, "test"
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args, flavour = append(args, "-race"), "test-race"
-	}
-	binary := filepath.Join(root, "bin", flavour, pkg, path.Base(pkg))
-	return binary, locked(binary, func() error {
-		cmd := exec.Command("go", append(args, "-o", binary, pkg)...)
-		cmd.Dir = root
-		if output, err := cmd.CombinedOutput(); err != nil {
-			return fmt.Errorf("building %s: %w\n%s", pkg, err, output)
-		}
-		return nil
-	})
-}
-
-// locked keeps the test processes of different packages from making one file at once.
-func locked(file string, work func() error) error {
-	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
-		return err
-	}
-	lock, err := os.Create(file + ".lock")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = lock.Close() }()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return err
-	}
-	return work()
 }
 
 // Command is one run of a program.

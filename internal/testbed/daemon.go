@@ -3,11 +3,13 @@ package testbed
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/onceward/onceward/internal/devstack"
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 // Daemon is a command in the background. A test that fails shows the end of its output.
@@ -17,7 +19,7 @@ type Daemon struct {
 	t       testing.TB
 	command Command
 	args    []string
-	log     *os.File
+	log     string
 }
 
 // Start runs the command in the background until it is stopped or the test ends.
@@ -30,17 +32,14 @@ func (c Command) Start(t testing.TB, args ...string) *Daemon {
 
 func (c Command) daemon(t testing.TB, args []string) *Daemon {
 	t.Helper()
-	log, err := os.CreateTemp(t.TempDir(), "log")
-	Must(t, err)
-	d := &Daemon{t: t, command: c.withDefaults(t), args: args, log: log}
+	d := &Daemon{t: t, command: c.withDefaults(t), args: args, log: filepath.Join(t.TempDir(), "log")}
+	Must(t, os.WriteFile(d.log, nil, 0o600))
 	t.Cleanup(func() {
 		d.Kill()
-		logs := d.Logs()
-		checkRaces(t, logs)
+		checkRaces(t, d.Logs())
 		if t.Failed() {
-			t.Logf("the output of %v ends:\n%s", args, logs[max(0, len(logs)-6000):])
+			t.Logf("the output of %v ends:\n%s", args, launch.Tail(d.log))
 		}
-		_ = log.Close()
 	})
 	return d
 }
@@ -51,9 +50,7 @@ func (d *Daemon) Launch() {
 	if d.Running() {
 		d.t.Fatalf("%v is still running", d.args)
 	}
-	cmd := d.command.prepare(context.Background(), d.args)
-	cmd.Stdout, cmd.Stderr = d.log, d.log
-	process, err := devstack.StartProcess(cmd, syscall.SIGKILL)
+	process, err := launch.Start(d.command.prepare(context.Background(), d.args), d.log)
 	Must(d.t, err)
 	d.Process = process
 }
@@ -74,7 +71,7 @@ func (d *Daemon) Running() bool {
 // Logs is everything that the command has written, over all its starts. A server flushes once a second.
 func (d *Daemon) Logs() string {
 	d.t.Helper()
-	text, err := os.ReadFile(d.log.Name())
+	text, err := os.ReadFile(d.log)
 	Must(d.t, err)
 	return string(text)
 }
@@ -99,11 +96,7 @@ func (d *Daemon) await(what string, done func() bool) {
 }
 
 // Kill ends the process with SIGKILL.
-func (d *Daemon) Kill() {
-	if d.Running() {
-		d.End(syscall.SIGKILL, Patience)
-	}
-}
+func (d *Daemon) Kill() { launch.Kill(d.Process) }
 
 // Stop ends the process with SIGTERM, and fails the test unless it exits with 0.
 func (d *Daemon) Stop() {

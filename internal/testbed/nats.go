@@ -7,6 +7,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/onceward/onceward/internal/devstack"
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 // NATS gives the URL of a new, empty JetStream server.
@@ -33,4 +34,13 @@ func JetStream(t testing.TB, url string) jetstream.JetStream {
 	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(Patience))
 	Must(t, err)
 	return js
+}
+
+// Cluster starts three JetStream servers, which the test may kill and start.
+func Cluster(t testing.TB) *launch.NATS {
+	t.Helper()
+	cluster, err := launch.StartNATS(t.Context(), "", t.TempDir(), 3)
+	Must(t, err)
+	t.Cleanup(cluster.Stop)
+	return cluster
 }

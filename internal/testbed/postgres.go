@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/onceward/onceward/internal/devstack"
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 var databases atomic.Int64
@@ -116,7 +117,16 @@ var postgresTemplate = sync.OnceValues(func() (string, error) {
 	}
 	build := sha256.Sum256(fmt.Append(nil, bin, server.ModTime().Unix()))
 	dir := filepath.Join(cache, "onceward", fmt.Sprintf("cluster-%x", build[:6]))
-	return dir, locked(dir, func() error {
+	return dir, launch.Locked(dir, func() error {
 		return devstack.InitPostgres(context.Background(), devstack.PostgresOptions{Dir: dir, Bin: bin})
 	})
 })
+
+// PgBouncer gives a URL that reaches the same database as the same user, through PgBouncer in transaction mode.
+func PgBouncer(t testing.TB, database string) string {
+	t.Helper()
+	pooler, err := launch.StartPooler(t.Context(), database, filepath.Join(t.TempDir(), "pgbouncer.log"))
+	Must(t, err)
+	t.Cleanup(pooler.Stop)
+	return pooler.URL
+}

@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"maps"
 	"net/http"
@@ -13,7 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/onceward/onceward/internal/devstack"
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 // Setup is what a server needs besides its configuration. The zero value is a good one.
@@ -107,9 +108,9 @@ func (s *Server) prepare(t testing.TB) {
 // FreeAddress gives a host and port on loopback that nothing else will take.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
-	port, err := devstack.FreePort()
-	Must(t, err)
-	return devstack.Address(port)
+	var address string
+	Must(t, launch.FreeAddresses(&address))
+	return address
 }
 
 // Configure replaces the configuration, for later starts and commands. Replicas share it.
@@ -141,8 +142,8 @@ func (s *Server) Start() {
 	s.t.Helper()
 	s.Launch()
 	s.await("/readyz answered 200", func() bool {
-		response, err := client.Get(s.URL + "/readyz")
-		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+		_, err := launch.Get(context.Background(), s.URL+"/readyz")
+		return err == nil
 	})
 }
 
@@ -191,9 +192,6 @@ func (s *Server) AwaitIdle() {
 	s.AwaitCount(0, "select count(*) from onceward.deliveries where not dead")
 }
 
-// client keeps no connections, so that none goes stale over a restart.
-var client = &http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
-
 // Post sends a webhook, as JSON unless header says otherwise, and gives the reply. Header may be nil.
 func (s *Server) Post(source string, body []byte, header http.Header) (status int, reply string) {
 	s.t.Helper()
@@ -201,7 +199,7 @@ func (s *Server) Post(source string, body []byte, header http.Header) (status in
 	Must(s.t, err)
 	request.Header.Set("Content-Type", "application/json")
 	maps.Copy(request.Header, header)
-	response, err := client.Do(request)
+	response, err := launch.Client.Do(request)
 	Must(s.t, err)
 	defer func() { _ = response.Body.Close() }()
 	text, err := io.ReadAll(response.Body)

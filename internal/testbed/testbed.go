@@ -5,14 +5,18 @@
 package testbed
 
 import (
+	"context"
 	"os"
 	"sync"
 	"testing"
-	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 // Patience is how long a test waits for anything. It is long, since a busy machine is no fault.
-const Patience = 90 * time.Second
+const Patience = launch.Patience
 
 var exit struct {
 	sync.Mutex
@@ -45,14 +49,23 @@ func Eventually(t testing.TB, what string, done func() bool) {
 }
 
 func await(done func() bool) bool {
-	deadline := time.Now().Add(Patience)
-	for pause := 5 * time.Millisecond; !done(); pause = min(2*pause, 100*time.Millisecond) {
-		if time.Now().After(deadline) {
-			return false
-		}
-		time.Sleep(pause)
+	return launch.Until(context.Background(), "", Patience, func() (bool, error) { return done(), nil }) == nil
+}
+
+// NoLeaks fails the test if a goroutine that starts after this call outlives the test's cleanups.
+// Call it first, in a test that runs beside no parallel one.
+func NoLeaks(t testing.TB) {
+	t.Helper()
+	// The shared cluster is watched by goroutines that outlive every test.
+	ignored := []goleak.Option{
+		goleak.IgnoreCurrent(), goleak.IgnoreAnyFunction("github.com/onceward/onceward/internal/devstack.StartProcess.func1"),
 	}
-	return true
+	t.Cleanup(func() {
+		var leaks error
+		if !await(func() bool { leaks = goleak.Find(ignored...); return leaks == nil }) {
+			t.Error(leaks)
+		}
+	})
 }
 
 // Must fails the test on an error.

@@ -10,15 +10,14 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/onceward/onceward/bench/internal/workload"
 	"github.com/onceward/onceward/internal/devstack"
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 // Rig is a private Postgres cluster and a NATS server, each in processes of its own.
@@ -26,15 +25,13 @@ type Rig struct {
 	// Dir is removed at the end.
 	Dir string
 	// Machine describes the hardware and the servers.
-	Machine   string
-	NATSURL   string
-	JetStream jetstream.JetStream
+	Machine string
+	NATS    *launch.NATS
 	// Listen, Admin and Profiler are addresses for the one contestant that runs at a time.
 	Listen, Admin, Profiler string
 
 	postgres  *devstack.Postgres
 	control   *Database
-	broker    *Process
 	databases int
 	built     map[Program]string
 	cleanups  []func()
@@ -55,21 +52,18 @@ func Start(ctx context.Context, settings map[string]string) (*Rig, error) {
 }
 
 func (r *Rig) start(ctx context.Context, extra map[string]string) error {
-	for _, addr := range []*string{&r.Listen, &r.Admin, &r.Profiler} {
-		port, err := devstack.FreePort()
-		if err != nil {
-			return err
-		}
-		*addr = devstack.Address(port)
-	}
-	if err := r.startBroker(ctx); err != nil {
+	if err := launch.FreeAddresses(&r.Listen, &r.Admin, &r.Profiler); err != nil {
 		return err
 	}
+	var err error
+	if r.NATS, err = launch.StartNATS(ctx, "", r.Dir, 1); err != nil {
+		return err
+	}
+	r.cleanups = append(r.cleanups, r.NATS.Stop)
 	settings := map[string]string{
 		"shared_buffers": "1GB", "min_wal_size": "1GB", "max_wal_size": "4GB", "default_toast_compression": "lz4", "track_commit_timestamp": "on",
 	}
 	maps.Copy(settings, extra)
-	var err error
 	r.postgres, err = devstack.StartPostgres(ctx, devstack.PostgresOptions{Dir: filepath.Join(r.Dir, "postgres"), Settings: settings})
 	if err != nil {
 		return err
@@ -96,33 +90,6 @@ func (r *Rig) recycleLog(ctx context.Context) error {
 	return nil
 }
 
-func (r *Rig) startBroker(ctx context.Context) error {
-	port, err := devstack.FreePort()
-	if err != nil {
-		return err
-	}
-	cmd, err := r.Command(ctx, broker, "-dir", filepath.Join(r.Dir, "nats"), "-port", strconv.Itoa(port))
-	if err != nil {
-		return err
-	}
-	if r.broker, err = StartProcess(cmd, filepath.Join(r.Dir, "nats.log")); err != nil {
-		return err
-	}
-	r.cleanups = append(r.cleanups, r.broker.Stop)
-	r.NATSURL = "nats://" + devstack.Address(port)
-	var conn *nats.Conn
-	err = Until(ctx, "NATS to start", time.Minute, func() (bool, error) {
-		conn, _ = nats.Connect(r.NATSURL)
-		return conn != nil, nil
-	})
-	if err != nil {
-		return fmt.Errorf("%w\n%s", err, r.broker.LogTail())
-	}
-	r.cleanups = append(r.cleanups, conn.Close)
-	r.JetStream, err = jetstream.New(conn, jetstream.WithDefaultTimeout(time.Minute))
-	return err
-}
-
 func (r *Rig) describe(ctx context.Context, extra map[string]string) error {
 	var version, fsync string
 	err := r.control.QueryRow(ctx, `select split_part(current_setting('server_version'), ' ', 1), current_setting('fsync')`).
@@ -136,7 +103,7 @@ func (r *Rig) describe(ctx context.Context, extra map[string]string) error {
 		parts = append(parts, name+"="+extra[name])
 	}
 	r.Machine = fmt.Sprintf("Measured on %s, where a flush to disk takes %.1f ms; %s; NATS %s; %s.",
-		hardware(), flush.Seconds()*1000, strings.Join(parts, ", "), r.JetStream.Conn().ConnectedServerVersion(), runtime.Version())
+		hardware(), flush.Seconds()*1000, strings.Join(parts, ", "), r.NATS.JetStream.Conn().ConnectedServerVersion(), runtime.Version())
 	return err
 }
 
@@ -172,10 +139,10 @@ func (r *Rig) Stop() {
 // ResetStreams leaves the streams empty, with no consumers.
 func (r *Rig) ResetStreams(ctx context.Context) error {
 	for name, subject := range map[string]string{workload.Stream: workload.Subject, workload.OutStream: workload.OutSubject} {
-		if err := r.JetStream.DeleteStream(ctx, name); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		if err := r.NATS.JetStream.DeleteStream(ctx, name); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 			return err
 		}
-		if _, err := r.JetStream.CreateStream(ctx, jetstream.StreamConfig{Name: name, Subjects: []string{subject}}); err != nil {
+		if _, err := r.NATS.JetStream.CreateStream(ctx, jetstream.StreamConfig{Name: name, Subjects: []string{subject}}); err != nil {
 			return err
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/onceward/onceward/internal/devstack"
 )
 
 // CPU is processor time by who spent it. It is read from /proc, and is zero without one.
@@ -18,7 +20,7 @@ func (c CPU) Since(earlier CPU) CPU {
 }
 
 // CPU reads the time spent so far, with program as the contestant.
-func (r *Rig) CPU(program *Process) (cpu CPU) {
+func (r *Rig) CPU(program *devstack.Process) (cpu CPU) {
 	const tick = 10 * time.Millisecond
 	postmaster := r.postgres.Process().PID()
 	processes, _ := procfs.AllProcs()
@@ -31,7 +33,7 @@ func (r *Rig) CPU(program *Process) (cpu CPU) {
 		switch {
 		case stat.PID == program.PID():
 			cpu.Program = own
-		case stat.PID == r.broker.PID():
+		case stat.PID == r.NATS.Nodes[0].Process.PID():
 			cpu.NATS = own
 		case stat.PID == os.Getpid():
 			cpu.Generator = own
@@ -44,7 +46,7 @@ func (r *Rig) CPU(program *Process) (cpu CPU) {
 }
 
 // PeakRSS is the most memory that the process has held, in MiB; zero without /proc.
-func (p *Process) PeakRSS() float64 {
+func PeakRSS(p *devstack.Process) float64 {
 	process, err := procfs.NewProc(p.PID())
 	if err != nil {
 		return 0

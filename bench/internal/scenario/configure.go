@@ -16,7 +16,7 @@ func (s *stage) configure() error {
 		"admin:", "  listen: " + s.Rig.Admin,
 	}
 	if s.scenario.door == jetStreamDoor || s.scenario.effect == publishEffect {
-		lines = append(lines, "nats: "+s.Rig.NATSURL)
+		lines = append(lines, "nats: "+s.Rig.NATS.URL)
 	}
 	if s.scenario.door == gatewayDoor {
 		lines = append(lines, "apis:", "  payments:", "    path: "+workload.APIPath, "    upstream: "+s.target)

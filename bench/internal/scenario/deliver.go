@@ -7,9 +7,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/onceward/onceward/bench/internal/report"
-	"github.com/onceward/onceward/bench/internal/rig"
 	"github.com/onceward/onceward/bench/internal/wire"
 	"github.com/onceward/onceward/bench/internal/workload"
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 // sendLimit is far above any lap. Signatures are too old soon after it.
@@ -70,13 +70,13 @@ func (s *stage) send(ctx context.Context, requests []wire.Request) (took span, e
 // fillStream pauses the contestant's consumer and publishes a backlog, so that neither the
 // publishing nor the contestant's start is timed.
 func (s *stage) fillStream(ctx context.Context, deliveries []*workload.Event) (jetstream.Consumer, error) {
-	js := s.Rig.JetStream
+	js := s.Rig.NATS.JetStream
 	stream, err := js.Stream(ctx, workload.Stream)
 	if err != nil {
 		return nil, err
 	}
 	var name string
-	err = rig.Until(ctx, "a consumer to pull", time.Minute, func() (bool, error) {
+	err = launch.Until(ctx, "a consumer to pull", time.Minute, func() (bool, error) {
 		consumers := stream.ListConsumers(ctx)
 		for info := range consumers.Info() {
 			if info.NumWaiting > 0 {
@@ -100,7 +100,7 @@ func (s *stage) fillStream(ctx context.Context, deliveries []*workload.Event) (j
 	if err != nil {
 		return nil, err
 	}
-	return consumer, rig.Until(ctx, "the whole backlog to wait behind the paused consumer", time.Minute, func() (bool, error) {
+	return consumer, launch.Until(ctx, "the whole backlog to wait behind the paused consumer", time.Minute, func() (bool, error) {
 		info, err := consumer.Info(ctx)
 		return err == nil && info.NumPending == uint64(len(deliveries)) && js.PublishAsyncPending() == 0, err
 	})
@@ -108,10 +108,10 @@ func (s *stage) fillStream(ctx context.Context, deliveries []*workload.Event) (j
 
 func (s *stage) drainStream(ctx context.Context, consumer jetstream.Consumer) (span, error) {
 	took := span{began: time.Now()}
-	if _, err := s.Rig.JetStream.ResumeConsumer(ctx, workload.Stream, consumer.CachedInfo().Name); err != nil {
+	if _, err := s.Rig.NATS.JetStream.ResumeConsumer(ctx, workload.Stream, consumer.CachedInfo().Name); err != nil {
 		return took, err
 	}
-	err := rig.Until(ctx, "the backlog to be acknowledged", sendLimit, func() (bool, error) {
+	err := launch.Until(ctx, "the backlog to be acknowledged", sendLimit, func() (bool, error) {
 		info, err := consumer.Info(ctx)
 		if err != nil || info.NumPending > 0 || info.NumAckPending > 0 || info.AckFloor.Last == nil {
 			return false, err

@@ -13,6 +13,7 @@ import (
 	"github.com/onceward/onceward/bench/internal/rig"
 	"github.com/onceward/onceward/bench/internal/wire"
 	"github.com/onceward/onceward/bench/internal/workload"
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 // effect is one thing that happened.
@@ -42,7 +43,7 @@ func (s *stage) watchEffects(ctx context.Context) (err error) {
 		s.target, err = wire.Sink(ctx, calls.add)
 	case publishEffect:
 		var out published
-		out.stream, err = s.Rig.JetStream.Stream(ctx, workload.OutStream)
+		out.stream, err = s.Rig.NATS.JetStream.Stream(ctx, workload.OutStream)
 		s.effects = out
 	case sqlEffect, goEffect:
 		s.effects = ledger{s.db}
@@ -54,7 +55,7 @@ func (s *stage) watchEffects(ctx context.Context) (err error) {
 func (s *stage) awaitEffects(ctx context.Context, expected int) error {
 	const patience = time.Minute
 	seen, grew := 0, time.Now()
-	return rig.Until(ctx, "the effects", time.Hour, func() (bool, error) {
+	return launch.Until(ctx, "the effects", time.Hour, func() (bool, error) {
 		count, err := s.effects.count(ctx, expected)
 		if count > seen {
 			seen, grew = count, time.Now()

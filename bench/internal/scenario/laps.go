@@ -9,6 +9,7 @@ import (
 	"github.com/onceward/onceward/bench/internal/rig"
 	"github.com/onceward/onceward/bench/internal/wire"
 	"github.com/onceward/onceward/bench/internal/workload"
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 // size is how many events take about that many laps' time at the contestant's pace.
@@ -94,7 +95,7 @@ func (s *stage) trickle(ctx context.Context) (report.Readings, error) {
 	var waits []time.Duration
 	run := func(ctx context.Context) (span, error) {
 		for i := range requests {
-			if err := rig.Sleep(ctx, silence+time.Duration(gaps.Int64N(int64(silence)))); err != nil {
+			if err := launch.Sleep(ctx, silence+time.Duration(gaps.Int64N(int64(silence)))); err != nil {
 				return span{}, err
 			}
 			sent := time.Now()
@@ -124,12 +125,12 @@ func (s *stage) rest(ctx context.Context) (report.Readings, error) {
 	if err := s.warmUp(ctx); err != nil {
 		return nil, err
 	}
-	if err := rig.Sleep(ctx, s.scaledTime(time.Second)); err != nil {
+	if err := launch.Sleep(ctx, s.scaledTime(time.Second)); err != nil {
 		return nil, err
 	}
 	length := s.scaledTime(3 * s.Lap)
 	before := s.Rig.CPU(s.process)
-	err := rig.Sleep(ctx, length)
+	err := launch.Sleep(ctx, length)
 	if before == (rig.CPU{}) {
 		return nil, err
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/bench/internal/report"
-	"github.com/onceward/onceward/bench/internal/rig"
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 // replay is timed from the start of the command to the last effect.
@@ -27,7 +27,7 @@ func (s *stage) prune(ctx context.Context) (report.Readings, error) {
 		return nil, err
 	}
 	// The newest key goes last, and its index finds it at once.
-	err = rig.Until(ctx, "the pruning", 10*time.Minute, func() (gone bool, err error) {
+	err = launch.Until(ctx, "the pruning", 10*time.Minute, func() (gone bool, err error) {
 		err = s.db.QueryRow(ctx, `select case when (
 			select max(admitted_at) from onceward.keys where source_id = (select id from onceward.sources)) is null
 			then not exists (select from onceward.events) and not exists (select from onceward.history) else false end`).Scan(&gone)
@@ -62,7 +62,7 @@ func (s *stage) browse(ctx context.Context) (r report.Readings, err error) {
 	}
 	for _, path := range consolePaths {
 		took, err := medianTime(15, func() error {
-			_, err := rig.Get(ctx, "http://"+s.Rig.Admin+fill.Replace(path))
+			_, err := launch.Get(ctx, "http://"+s.Rig.Admin+fill.Replace(path))
 			return err
 		})
 		if err != nil {

@@ -9,11 +9,14 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/onceward/onceward/bench/internal/report"
 	"github.com/onceward/onceward/bench/internal/rig"
 	"github.com/onceward/onceward/bench/internal/workload"
+	"github.com/onceward/onceward/internal/devstack"
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 // stage is one lap: a new process, with a database and streams of its own.
@@ -27,7 +30,7 @@ type stage struct {
 	db       *rig.Database
 	events   *workload.Source
 	effects  effects
-	process  *rig.Process
+	process  *devstack.Process
 	launched time.Time
 	target   string
 }
@@ -47,19 +50,19 @@ func (r *Runner) lap(ctx context.Context, s *stage, template *rig.Database) (rea
 	if err := s.watchEffects(ctx); err != nil {
 		return nil, err
 	}
-	if err := s.launch(ctx); err != nil {
+	if err := s.start(ctx); err != nil {
 		return nil, err
 	}
 	defer s.dropLog()
-	defer s.process.Stop()
+	defer s.stop()
 
 	if readings, err = s.perform(ctx); err != nil {
-		return nil, fmt.Errorf("%w\nIts log ends:\n%s", err, s.process.LogTail())
+		return nil, fmt.Errorf("%w\nIts log ends:\n%s", err, launch.Tail(s.file(".log")))
 	}
-	if rss := s.process.PeakRSS(); rss > 0 {
+	if rss := rig.PeakRSS(s.process); rss > 0 {
 		readings.Add(report.PeakRSS, rss)
 	}
-	s.process.Stop()
+	s.stop()
 	late, err := s.effects.take(ctx)
 	if err != nil {
 		return nil, err
@@ -75,8 +78,8 @@ func (s *stage) perform(ctx context.Context) (report.Readings, error) {
 		<-s.process.Done()
 		cancel(errors.New("the process ended by itself"))
 	}()
-	err := rig.Until(ctx, "the process to be ready", 2*time.Minute, func() (bool, error) {
-		_, err := rig.Get(ctx, "http://"+s.Rig.Listen+"/readyz")
+	err := launch.Until(ctx, "the process to be ready", 2*time.Minute, func() (bool, error) {
+		_, err := launch.Get(ctx, "http://"+s.Rig.Listen+"/readyz")
 		return err == nil, nil
 	})
 	if err != nil {
@@ -104,7 +107,9 @@ func (s *stage) dropLog() {
 	}
 }
 
-func (s *stage) launch(ctx context.Context) error {
+func (s *stage) stop() { s.process.End(syscall.SIGTERM, launch.Patience) }
+
+func (s *stage) start(ctx context.Context) error {
 	if err := s.configure(); err != nil {
 		return err
 	}
@@ -113,7 +118,7 @@ func (s *stage) launch(ctx context.Context) error {
 		return err
 	}
 	s.launched = time.Now()
-	s.process, err = rig.StartProcess(cmd, s.file(".log"))
+	s.process, err = launch.Start(cmd, s.file(".log"))
 	return err
 }
 
@@ -121,7 +126,7 @@ func (s *stage) command(ctx context.Context) (*exec.Cmd, error) {
 	if s.contestant.peer != "" {
 		return s.Rig.Command(ctx, rig.Peer, slices.Concat([]string{
 			"-kind", s.contestant.peer, "-effect", string(s.scenario.effect), "-listen", s.Rig.Listen, "-target", s.target,
-			"-database", s.db.URL, "-nats", s.Rig.NATSURL, fmt.Sprint("-consume=", s.scenario.door == jetStreamDoor),
+			"-database", s.db.URL, "-nats", s.Rig.NATS.URL, fmt.Sprint("-consume=", s.scenario.door == jetStreamDoor),
 		}, s.PeerFlags)...)
 	}
 	return s.onceward(ctx, "serve")
@@ -164,10 +169,10 @@ func (s *stage) profile(ctx context.Context, part string) (stop func() error, er
 	if s.Profiles == "" || s.contestant.peer != "" || s.contestant.binary != "" || part == untimed {
 		return func() error { return nil }, nil
 	}
-	_, err = rig.Get(ctx, "http://"+s.Rig.Profiler+"/start")
+	_, err = launch.Get(ctx, "http://"+s.Rig.Profiler+"/start")
 	return func() error {
 		for _, kind := range []string{"cpu", "allocs"} {
-			profile, err := rig.Get(ctx, "http://"+s.Rig.Profiler+"/"+kind)
+			profile, err := launch.Get(ctx, "http://"+s.Rig.Profiler+"/"+kind)
 			if err != nil {
 				return err
 			}

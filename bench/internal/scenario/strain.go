@@ -9,7 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/onceward/onceward/bench/internal/report"
-	"github.com/onceward/onceward/bench/internal/rig"
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 const (
@@ -52,7 +52,7 @@ func (s *stage) swing(ctx context.Context) (r report.Readings, err error) {
 		return nil, err
 	}
 	// Replicas learn of a pause within their polling interval.
-	if err := rig.Sleep(ctx, 2*time.Second); err != nil {
+	if err := launch.Sleep(ctx, 2*time.Second); err != nil {
 		return nil, err
 	}
 	backlog := s.batch(s.scaled(200_000))

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/chaos"
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 const usage = `Usage: make chaos ARGS="[OPTIONS] [SCENARIO]"
@@ -40,7 +41,7 @@ func main() {
 	flag.DurationVar(&options.PostgresGone, "postgres-gone", 15*time.Second, "length of postgres-gone")
 	flag.StringVar(&options.Postgres, "postgres", "", "`folder` of Postgres's programs, in place of the installed one")
 	flag.StringVar(&options.Broker, "nats-server", "", "`program` to run in place of the NATS server of go.mod")
-	flag.StringVar(&options.PgBouncer, "pgbouncer", "", "`program` to put before Postgres, in transaction mode")
+	flag.BoolVar(&options.PgBouncer, "pgbouncer", false, "put PgBouncer before Postgres, in transaction mode")
 	faults := flag.String("faults", "", "`names` to inject, with commas between; the default is all")
 	keep := flag.Bool("keep", false, "keep the data and logs, as after a failure")
 	flag.Usage = func() {
@@ -84,13 +85,8 @@ func run(options chaos.Options, keep bool, args []string) (err error) {
 			_ = os.RemoveAll(options.Dir)
 		}
 	}()
-	if options.Replica, err = chaos.Build(ctx, options.Dir, "replica"); err != nil {
+	if options.Replica, err = (launch.Program{Package: chaos.ReplicaPackage}).Build(ctx); err != nil {
 		return err
-	}
-	if options.Broker == "" {
-		if options.Broker, err = chaos.Build(ctx, options.Dir, "broker"); err != nil {
-			return err
-		}
 	}
 	return scenario(ctx, options, args[1:])
 }
@@ -139,7 +135,7 @@ func mutants(ctx context.Context, options chaos.Options, names []string) error {
 		trial := options
 		trial.Dir, trial.Faults, trial.Time, trial.Calm = filepath.Join(options.Dir, m.Name), m.Faults, 20*time.Second, time.Second
 		var err error
-		if trial.Replica, err = m.Build(ctx, trial.Dir); err != nil {
+		if trial.Replica, err = m.Build(ctx); err != nil {
 			return err
 		}
 		report, err := check(ctx, trial)
