@@ -48,7 +48,7 @@ func (e *Event) View() *View {
 	if e.Read != nil {
 		view = *e.Read
 	}
-	view.Message = e.Message
+	view.Message, view.Source, view.ID, view.Type = e.Message, e.Source, e.ID, e.Type
 	return &view
 }
 

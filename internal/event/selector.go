@@ -1,17 +1,17 @@
 package event
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
-	"net/http"
-	"regexp"
-	"strconv"
+	"net/url"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 )
 
-// Part is the part of a message that a selector reads.
+// Part is the part of an event that a selector reads.
 type Part string
 
 // The parts.
@@ -19,41 +19,27 @@ const (
 	Body    Part = "body"
 	Header  Part = "header"
 	Form    Part = "form"
+	Query   Part = "query"
 	Subject Part = "subject"
+	ID      Part = "id"
+	Type    Part = "type"
+	Source  Part = "source"
 )
 
-// Selector names one value of a message.
+// QueryHeader holds the parameters of a webhook's query that selectors name, so that they are
+// stored and spooled with its headers.
+const QueryHeader = "Onceward-Query"
+
+// Selector names one value of an event.
 type Selector struct {
 	Part Part
-	// Path is a gjson path, a canonical header name, a form field or a token's number.
-	Path  string
-	token int
+	// Path is a gjson path, a canonical header name, a form or query field, or a token's number.
+	Path string
+	// written is a body's path as the user wrote it, where that has brackets.
+	written string
+	token   int
 	// field is set where Path is only the name of a top-level field.
 	field bool
-}
-
-var fieldName = regexp.MustCompile(`^[\w-]+$`)
-
-// ParseSelector reads body.<gjson path>, header.<name>, form.<field>, subject or subject.<n>.
-// A bare "body" is the whole document, and the tokens of a subject count from 1.
-func ParseSelector(text string) (Selector, error) {
-	part, path, dotted := strings.Cut(strings.TrimSpace(text), ".")
-	s := Selector{Part: Part(strings.ToLower(part)), Path: path, field: fieldName.MatchString(path)}
-	switch {
-	case dotted && path == "":
-		return s, fmt.Errorf("selector %q ends in a dot: name the field after it", text)
-	case s.Part == Body, s.Part == Form && dotted, s.Part == Subject && !dotted:
-		return s, nil
-	case s.Part == Header && dotted:
-		s.Path = http.CanonicalHeaderKey(path)
-		return s, nil
-	case s.Part == Subject:
-		if s.token, _ = strconv.Atoi(path); s.token < 1 {
-			return s, fmt.Errorf("selector %q: the tokens of a subject count from 1, as in subject.2", text)
-		}
-		return s, nil
-	}
-	return s, fmt.Errorf("%q is not a selector: write body.<path>, header.<name>, form.<field>, subject or subject.<n>", text)
 }
 
 // String gives the selector in its normal spelling.
@@ -64,31 +50,61 @@ func (s Selector) String() string {
 	return string(s.Part) + "." + s.Path
 }
 
-// Get returns the value with its JSON type. Everything outside the body is a string.
+// Written is like String, but keeps the brackets of a body's path. Sources store their ID rule so.
+func (s Selector) Written() string {
+	if s.written == "" {
+		return s.String()
+	}
+	return string(s.Part) + s.written
+}
+
+// Read returns the value with its JSON type, or one that does not exist if the event has none.
+// Everything outside the body is a string. It is an error to select from a body that cannot be read.
+func (s Selector) Read(v *View) (gjson.Result, error) {
+	if s.Part != Body && s.Part != Form {
+		return s.Get(v), nil
+	}
+	v = v.decoded()
+	value := s.Get(v)
+	if value.Exists() {
+		return value, nil
+	}
+	err := v.unreadable()
+	switch {
+	case err == nil:
+		return value, nil
+	case s.Path == "" && v.undecodable == nil:
+		return gjson.Result{Type: gjson.String, Str: v.text()}, nil
+	}
+	return value, fmt.Errorf("cannot read %s: %w", s, err)
+}
+
+// Get is like Read, but finds nothing in a body that cannot be read, and leaves a form's bytes in
+// their own charset. It is for signatures and IDs, which depend on those bytes.
 func (s Selector) Get(v *View) gjson.Result {
 	var values []string
 	switch s.Part {
 	case Body:
-		text, _ := v.JSON()
-		if s.Path == "" {
-			return gjson.Parse(text)
-		}
-		if value, ok := v.members.get(text, s.Path); ok && s.field {
-			return gjson.Parse(value)
-		}
-		return gjson.Get(text, s.Path)
+		return s.inBody(v)
 	case Header:
 		values = v.Header[s.Path]
 	case Form:
 		values = v.Form()[s.Path]
+	case Query:
+		query, _ := url.ParseQuery(v.Header.Get(QueryHeader)) // Onceward encoded it.
+		values = query[s.Path]
 	case Subject:
-		if v.Subject != "" {
-			values = []string{v.Subject}
-		}
+		values = unlessEmpty(v.Subject)
 		if s.token > 0 {
 			tokens := strings.FieldsFunc(v.Subject, func(r rune) bool { return r == '.' })
 			values = tokens[min(s.token-1, len(tokens)):]
 		}
+	case ID:
+		values = unlessEmpty(v.ID)
+	case Type:
+		values = unlessEmpty(v.Type)
+	case Source:
+		values = unlessEmpty(v.Source)
 	}
 	if len(values) == 0 {
 		return gjson.Result{}
@@ -96,10 +112,36 @@ func (s Selector) Get(v *View) gjson.Result {
 	return gjson.Result{Type: gjson.String, Str: values[0]}
 }
 
-// Text returns the value as text, and false when it is absent or null. A number keeps
-// its digits, and an object or array its JSON. The text may share memory with the body.
-func (s Selector) Text(v *View) (string, bool) {
-	value := s.Get(v)
+func unlessEmpty(text string) []string {
+	if text == "" {
+		return nil
+	}
+	return []string{text}
+}
+
+func (s Selector) inBody(v *View) gjson.Result {
+	text, _ := v.JSON()
+	if s.Path == "" {
+		return gjson.Parse(text)
+	}
+	if value, ok := v.members.get(text, s.Path); ok && s.field {
+		return gjson.Parse(value)
+	}
+	// In a form, brackets are part of a field's name, as in items[0][sku].
+	if path, dotted := strings.CutPrefix(s.written, "."); dotted {
+		if value := gjson.Get(text, path); value.Exists() {
+			return value
+		}
+	}
+	return gjson.Get(text, s.Path)
+}
+
+// Text returns what Get finds as text, and false when that is absent or null.
+func (s Selector) Text(v *View) (string, bool) { return TextOf(s.Get(v)) }
+
+// TextOf returns a value as text, and false when it is absent or null. A number keeps its digits,
+// and an object or array its JSON. The text may share memory with the body.
+func TextOf(value gjson.Result) (string, bool) {
 	if value.Type == gjson.String {
 		return value.Str, true
 	}
@@ -130,29 +172,65 @@ func (c Selectors) String() string {
 	return strings.Join(texts, ", ")
 }
 
-// ID joins the selected values with JoinID. The error names the first one that is unusable.
+// Written gives the selectors as [Selector.Written] does.
+func (c Selectors) Written() string {
+	texts := make([]string, len(c))
+	for i, s := range c {
+		texts[i] = s.Written()
+	}
+	return strings.Join(texts, ", ")
+}
+
+// ErrMissing marks a value that an event does not have, as opposed to one that cannot be read.
+var ErrMissing = errors.New("missing")
+
+type emptyError struct{}
+
+func (emptyError) Error() string { return "empty" }
+func (emptyError) Unwrap() error { return ErrMissing }
+
+// ID joins the selected values with JoinID. The error names the first one that is unusable, and
+// is an ErrMissing only if all that is wrong is values that are absent, null or blank.
 func (c Selectors) ID(v *View) (string, error) {
 	parts := make([]string, len(c))
+	var missing error
 	for i, s := range c {
 		value := s.Get(v)
-		switch {
-		case value.Type == gjson.Null:
-			if _, err := v.JSON(); err != nil && (s.Part == Body || s.Part == Form) {
-				return "", fmt.Errorf("cannot read %s: %w", s, err)
+		if !value.Exists() {
+			var err error
+			if value, err = s.Read(v); err != nil {
+				return "", err
 			}
-			return "", fmt.Errorf("%s is missing", s)
-		case value.Type == gjson.JSON:
-			return "", fmt.Errorf("%s is an object or a list, not a single value", s)
-		case value.Type != gjson.String:
-			parts[i] = value.Raw
-		case strings.TrimSpace(value.Str) == "":
-			return "", fmt.Errorf("%s is empty", s)
-		case strings.Contains(value.Raw, `\u`) && strings.ContainsRune(value.Str, utf8.RuneError):
-			// Every lone surrogate decodes to the same character, so keep the escapes.
-			parts[i] = "\xff" + value.Raw
-		default:
-			parts[i] = value.Str
 		}
+		part, err := IDPart(value)
+		if err != nil {
+			if err = fmt.Errorf("%s is %w", s, err); !errors.Is(err, ErrMissing) {
+				return "", err
+			}
+			missing = cmp.Or(missing, err)
+		}
+		parts[i] = part
+	}
+	if missing != nil {
+		return "", missing
 	}
 	return JoinID(parts...), nil
+}
+
+// IDPart gives the text that a value has in an ID. Its error completes the sentence "the value is".
+func IDPart(value gjson.Result) (string, error) {
+	switch {
+	case value.Type == gjson.Null:
+		return "", ErrMissing
+	case value.Type == gjson.JSON:
+		return "", errors.New("an object or a list, not a single value")
+	case value.Type != gjson.String:
+		return value.Raw, nil
+	case strings.TrimSpace(value.Str) == "":
+		return "", emptyError{}
+	case strings.Contains(value.Raw, `\u`) && strings.ContainsRune(value.Str, utf8.RuneError):
+		// Every lone surrogate decodes to the same character, so keep the escapes.
+		return "\xff" + value.Raw, nil
+	}
+	return value.Str, nil
 }

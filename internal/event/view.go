@@ -32,6 +32,15 @@ var (
 type View struct {
 	Message
 
+	// Source, ID and Type are empty until the message is identified.
+	Source, ID, Type string
+
+	// readable is what decoded found, where that is another view.
+	readable *View
+	checked  bool
+	// undecodable says why the body's bytes cannot be turned into text.
+	undecodable error
+
 	parsed  bool
 	json    string
 	members members
@@ -57,6 +66,7 @@ func (v *View) Form() url.Values {
 
 // Payload is like JSON, but gives any other body as one JSON string.
 func (v *View) Payload() string {
+	v = v.decoded()
 	if text, err := v.JSON(); err == nil {
 		return text
 	}

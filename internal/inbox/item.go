@@ -85,6 +85,7 @@ func newItem(source *catalog.Source, door event.Door, found provider.Item, whole
 	if !found.Guaranteed {
 		it.fingerprint = int64(binary.BigEndian.Uint64(it.content[:]) | 1) //nolint:gosec // Any 64 bits but zero.
 	}
+	found.View.Source, found.View.ID, found.View.Type = it.Source, it.ID, it.Type
 	it.routes = source.Routes(it.Type, found.View)
 	return it
 }

@@ -62,7 +62,7 @@ func NewIdentifier(source *config.Source) (*Identifier, error) {
 		if err != nil {
 			return nil, err
 		}
-		i.split, i.splitRule = splitAt(list, jsonText), " of each item in "+list.String()
+		i.split, i.splitRule = splitAt(list, jsonText), " of each item in "+list.Written()
 	}
 	return i, nil
 }
@@ -165,7 +165,7 @@ func (i *Identifier) Rule() string {
 	for n, rule := range i.ids {
 		texts[n] = rule.text
 		if rule.digests && len(i.ignore) > 0 {
-			ignored := strings.Split(i.ignore.String(), ", ")
+			ignored := strings.Split(i.ignore.Written(), ", ")
 			slices.Sort(ignored)
 			texts[n] += " without " + strings.Join(slices.Compact(ignored), ", ")
 		}

@@ -40,7 +40,7 @@ var content = built("body")
 
 // selected joins the values of selectors. A bare "body" among them stands for the body's digest.
 func selected(selectors event.Selectors) idRule {
-	rule := idRule{text: selectors.String(), reads: selectors}
+	rule := idRule{text: selectors.Written(), reads: selectors}
 	fields := slices.DeleteFunc(slices.Clone(selectors), func(s event.Selector) bool { return s.Part == event.Body && s.Path == "" })
 	rule.digests = len(fields) < len(selectors)
 	rule.find = func(v *event.View, ignore event.Selectors) (string, error) {

@@ -24,7 +24,7 @@ type splitter func(*event.View) ([]*event.View, error)
 
 // splitAt makes each element of a list the body of an event.
 func splitAt(list event.Selector, contentType string) splitter {
-	mark := list.String()
+	mark := list.Written()
 	return func(v *event.View) ([]*event.View, error) {
 		elements := list.Get(v)
 		if !elements.IsArray() || v.Header.Get(SplitHeader) == mark {
