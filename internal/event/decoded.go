@@ -31,6 +31,16 @@ func (v *View) decoded() *View {
 
 // transcode returns nil if the body needs no more decoding than text gives it.
 func (v *View) transcode() *View {
+	// Format 1 stored JetStream messages compressed, and a body that admission cannot decode stays so.
+	if v.Header["Content-Encoding"] != nil {
+		plain, err := Decompressed(v.Message, MaxBody)
+		if err == nil {
+			return NewView(plain).decoded()
+		}
+		if _, unreadable := v.JSON(); unreadable != nil || v.form != nil {
+			return &View{parsed: true, err: err, undecodable: err}
+		}
+	}
 	if v.parse(); v.err == nil && v.form == nil {
 		return nil
 	}

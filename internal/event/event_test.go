@@ -132,12 +132,12 @@ func TestPayload(t *testing.T) {
 		"a=1&b=x+y&b=z":    `{"a":"1","b":["x y","z"]}`,
 		`plain "text"`:     `"plain \"text\""`,
 	} {
-		if got := view(body).Payload(); got != want {
+		if got, _ := view(body).Payload(); got != want {
 			t.Errorf("payload of %q = %s, want %s", body, got, want)
 		}
 	}
 	latin := event.NewView(event.Message{Body: []byte("\"caf\xe9\""), Header: http.Header{"Content-Type": {"application/json; charset=ISO-8859-1"}}})
-	if got := latin.Payload(); got != `"café"` {
+	if got, _ := latin.Payload(); got != `"café"` {
 		t.Errorf("Latin-1 payload = %s", got)
 	}
 }

@@ -66,17 +66,18 @@ func (s Selector) Read(v *View) (gjson.Result, error) {
 	}
 	v = v.decoded()
 	value := s.Get(v)
-	if value.Exists() {
+	if value.Exists() && s.Path != "" {
 		return value, nil
 	}
 	err := v.unreadable()
-	switch {
-	case err == nil:
-		return value, nil
-	case s.Path == "" && v.undecodable == nil:
-		return gjson.Result{Type: gjson.String, Str: v.text()}, nil
+	if err != nil && s.Path == "" {
+		value = gjson.Result{Type: gjson.String}
+		value.Str, err = v.plainText()
 	}
-	return value, fmt.Errorf("cannot read %s: %w", s, err)
+	if err != nil {
+		return gjson.Result{}, fmt.Errorf("cannot read %s: %w", s, err)
+	}
+	return value, nil
 }
 
 // Get is like Read, but finds nothing in a body that cannot be read, and leaves a form's bytes in

@@ -24,6 +24,7 @@ const MaxDepth = 256
 var (
 	errEmptyBody = errors.New("the body is empty")
 	errTooDeep   = fmt.Errorf("the body nests JSON deeper than %d levels", MaxDepth)
+	errNotText   = errors.New("the body is not UTF-8, and its Content-Type names no other charset that is known")
 	errNotJSON   = errors.New("the body is neither valid JSON nor a form")
 )
 
@@ -64,13 +65,29 @@ func (v *View) Form() url.Values {
 	return v.form
 }
 
-// Payload is like JSON, but gives any other body as one JSON string.
-func (v *View) Payload() string {
+// Decoded is like JSON, but first undoes a Content-Encoding and the charset of a form.
+func (v *View) Decoded() (string, error) { return v.decoded().JSON() }
+
+// Payload is like Decoded, but gives any other text as one JSON string. It fails for a body that is
+// not text.
+func (v *View) Payload() (string, error) {
 	v = v.decoded()
-	if text, err := v.JSON(); err == nil {
-		return text
+	if text, err := v.JSON(); err == nil && v.unreadable() == nil {
+		return text, nil
 	}
-	return string(gjson.AppendJSONString(nil, v.text()))
+	text, err := v.plainText()
+	return string(gjson.AppendJSONString(nil, text)), err
+}
+
+// plainText gives a body that is neither JSON nor a form.
+func (v *View) plainText() (string, error) {
+	if v.undecodable != nil {
+		return "", v.undecodable
+	}
+	if text := v.text(); utf8.ValidString(text) {
+		return text, nil
+	}
+	return "", errNotText
 }
 
 func (v *View) parse() {

@@ -3,15 +3,19 @@ package handler
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"strings"
 	"time"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/event"
 )
 
-// parameter gives a string, or nil for NULL. Postgres reads a string as whatever type the
-// parameter has where it stands.
+// parameter gives a string, nil for NULL, or the error of a value that cannot be read. Postgres reads
+// a string as whatever type the parameter has where it stands.
 type parameter func(e *event.Event, view *event.View) any
 
 var builtinParameters = map[string]parameter{
@@ -19,16 +23,69 @@ var builtinParameters = map[string]parameter{
 	"source":      func(e *event.Event, _ *event.View) any { return e.Source },
 	"type":        func(e *event.Event, _ *event.View) any { return e.Type },
 	"received_at": func(e *event.Event, _ *event.View) any { return e.ReceivedAt.UTC().Format(time.RFC3339Nano) },
-	"payload":     func(_ *event.Event, view *event.View) any { return view.Payload() },
+	"payload": func(_ *event.Event, view *event.View) any {
+		payload, err := view.Payload()
+		if err != nil {
+			return fmt.Errorf("cannot read @payload: %w", err)
+		}
+		return postgresJSON(payload)
+	},
 }
 
 func selected(selector event.Selector) parameter {
 	return func(_ *event.Event, view *event.View) any {
-		if text, ok := selector.Text(view); ok {
-			return text
+		value, err := selector.Read(view)
+		text, present := event.TextOf(value)
+		switch {
+		case err != nil:
+			return err
+		case !present:
+			return nil
+		case value.Type == gjson.JSON:
+			return postgresJSON(text)
 		}
-		return nil
+		return postgresText(text)
 	}
+}
+
+// arguments gives the values of a statement's parameters. An error means that the event cannot be
+// read, which no retry changes.
+func arguments(parameters []parameter, e *event.Event, view *event.View) ([]any, error) {
+	values := make([]any, len(parameters))
+	for i, read := range parameters {
+		values[i] = read(e, view)
+		if err, failed := values[i].(error); failed {
+			return nil, err
+		}
+	}
+	return values, nil
+}
+
+const replacement = "\ufffd"
+
+// postgresText replaces what Postgres refuses in text: NUL, and bytes that are not UTF-8.
+func postgresText(text string) string {
+	if !utf8.ValidString(text) {
+		text = strings.ToValidUTF8(text, replacement)
+	}
+	return strings.ReplaceAll(text, "\x00", replacement)
+}
+
+// jsonEscape matches an escaped backslash, a surrogate pair, and the two escapes that jsonb refuses:
+// NUL and half of a pair.
+var jsonEscape = regexp.MustCompile(`\\\\|(?i:\\ud[89ab]..\\ud[c-f]..|\\u0000|\\ud[89a-f]..)`)
+
+// postgresJSON is postgresText for JSON, in which the same characters may also be escaped.
+func postgresJSON(text string) string {
+	if strings.Contains(text, `\u0000`) || strings.Contains(text, `\ud`) || strings.Contains(text, `\uD`) {
+		text = jsonEscape.ReplaceAllStringFunc(text, func(escape string) string {
+			if len(escape) == len(`\u0000`) {
+				return replacement
+			}
+			return escape
+		})
+	}
+	return postgresText(text)
 }
 
 // parametersOf gives every @name that a handler's statements may use, in lower case.

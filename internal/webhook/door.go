@@ -3,9 +3,9 @@
 package webhook
 
 import (
-	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"slices"
@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
 
+	"github.com/onceward/onceward/internal/budget"
 	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/event"
@@ -28,11 +29,17 @@ const Prefix = "/webhooks/"
 // maxGreeting is the largest body that is read without a signature, in case it is a handshake.
 const maxGreeting = 64
 
+// NewBudget returns the memory for webhooks' bodies, which the doors of one process share. It is far
+// below what they cost, since a body is copied several times on its way to Postgres.
+func NewBudget() *budget.Budget { return budget.New(56<<20, 24<<20) }
+
 // Options are the parts of a Door.
 type Options struct {
 	Catalog *catalog.Catalog
 	Inbox   *inbox.Inbox
 	Log     *zap.Logger
+	// Budget comes from NewBudget. A door without one makes its own.
+	Budget *budget.Budget
 	// JetStream is nil without NATS.
 	JetStream jetstream.JetStream
 	// Spool is nil if webhooks are refused while Postgres is down.
@@ -44,7 +51,7 @@ type Door struct {
 	routes   map[string]*route
 	inbox    *inbox.Inbox
 	log      *zap.Logger
-	budget   *budget
+	budget   *budget.Budget
 	refusals throttle
 	// spool is nil unless one is configured.
 	spool *spool
@@ -60,7 +67,9 @@ type route struct {
 // errors their file and line.
 func New(options Options) (*Door, error) {
 	d := &Door{routes: map[string]*route{}, inbox: options.Inbox, log: options.Log, refusals: throttle{kinds: map[[2]string]*throttled{}}}
-	shared := int64(sharedBytes)
+	if d.budget = options.Budget; d.budget == nil {
+		d.budget = NewBudget()
+	}
 	for _, name := range slices.Sorted(maps.Keys(options.Catalog.Sources)) {
 		source := options.Catalog.Sources[name]
 		if !provider.HasDoor(source.Config) {
@@ -71,10 +80,8 @@ func New(options Options) (*Door, error) {
 			return nil, &config.FieldError{Field: "sources." + name, Err: err}
 		}
 		d.routes[name] = &route{source: source, verifier: verifier, maxBody: verifier.MaxBody()}
-		// The largest body must fit both compressed and inflated.
-		shared = max(shared, 2*(verifier.MaxBody()+chunkSize))
+		d.budget.Fit(verifier.MaxBody())
 	}
-	d.budget = newBudget(shared, reservedBytes)
 	if options.Spool == nil {
 		return d, nil
 	}
@@ -102,8 +109,8 @@ func (d *Door) CanSpool() bool { return d.spool.usable() }
 
 // exchange is the state of one request, kept together so that it is one allocation.
 type exchange struct {
-	share
-
+	share   budget.Share
+	writer  http.ResponseWriter
 	request provider.Request
 	route   *route
 	// drained is set once nothing more is to be read from the connection.
@@ -121,13 +128,14 @@ func (x *exchange) loggedPath() string {
 
 func (d *Door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{
-		share:   share{writer: w},
+		share:   d.budget.Share(),
+		writer:  w,
 		request: provider.Request{Method: r.Method, Host: r.Host, Path: r.URL.Path, Query: r.URL.RawQuery, Header: r.Header, At: time.Now()},
 		route:   d.routes[strings.TrimSuffix(strings.TrimPrefix(r.URL.Path, Prefix), "/")],
 		drained: r.ContentLength == 0,
 		id:      [1]string{event.RequestID(r.Header)},
 	}
-	defer d.budget.release(&x.share)
+	defer x.share.Release()
 	w.Header()[event.RequestIDHeader] = x.id[:]
 
 	reply, refused := d.receive(x, r)
@@ -148,7 +156,7 @@ func (d *Door) receive(x *exchange, r *http.Request) (*provider.Reply, *refusal)
 		return nil, unknownSource
 	}
 	verifier, limit := x.route.verifier, x.route.maxBody
-	gzipped, knownEncoding := contentEncoding(r.Header)
+	_, unknown := event.Compression(r.Header)
 	switch {
 	case r.Method != http.MethodPost:
 		if reply, refused := answer(verifier.Greet(&x.request)); reply != nil || refused != nil {
@@ -156,8 +164,8 @@ func (d *Door) receive(x *exchange, r *http.Request) (*provider.Reply, *refusal)
 		}
 		return nil, wrongMethod
 	case r.ContentLength > limit:
-		return nil, unreadable(errTooLarge, limit)
-	case !knownEncoding:
+		return nil, unreadable(budget.ErrTooLarge, limit)
+	case unknown != nil:
 		return nil, unknownEncoding
 	}
 	if !verifier.Greets() || r.ContentLength < 0 || r.ContentLength > maxGreeting {
@@ -166,39 +174,38 @@ func (d *Door) receive(x *exchange, r *http.Request) (*provider.Reply, *refusal)
 		}
 	}
 	var err error
-	if x.request.Body, err = d.budget.read(&x.share, r.Body, r.ContentLength, limit); err != nil {
+	if x.request.Body, err = x.share.ReadRequest(x.writer, r, limit); err != nil {
 		return nil, unreadable(err, limit)
 	}
 	x.drained = true
 	if reply, refused := answer(verifier.Greet(&x.request)); reply != nil || refused != nil {
 		return reply, refused
 	}
-	if refused := d.authenticate(r.Context(), x, gzipped); refused != nil {
+	if refused := x.authenticate(r.Context()); refused != nil {
 		return nil, refused
 	}
 	return answer(verifier.Handshake(r.Context(), &x.request))
 }
 
 // authenticate verifies the bytes as they came. Senders that compress do not agree on which
-// bytes they sign, so for those the inflated ones will do as well.
-func (d *Door) authenticate(ctx context.Context, x *exchange, gzipped bool) *refusal {
+// bytes they sign, so for those the decoded ones will do as well.
+func (x *exchange) authenticate(ctx context.Context) *refusal {
 	rejection := x.route.verifier.Verify(ctx, &x.request)
-	// A proxy may inflate a body and leave its label on.
-	if gzipped && bytes.HasPrefix(x.request.Body, gzipMagic) {
-		body, err := d.budget.inflate(&x.share, x.request.Body, x.route.maxBody)
+	if x.request.Header["Content-Encoding"] != nil {
+		plain, err := event.Decompress(event.Message{Header: x.request.Header, Body: x.request.Body},
+			func(decoder io.Reader) ([]byte, error) { return x.share.Read(decoder, -1, x.route.maxBody) })
 		if err != nil {
 			return unreadable(err, x.route.maxBody)
 		}
-		x.request = *x.request.WithBody(body)
-		delete(x.request.Header, "Content-Length")
+		x.request = *x.request.WithBody(plain.Body)
 		if rejection != nil {
 			rejection = x.route.verifier.Verify(ctx, &x.request)
 		}
+		x.request.Header = plain.Header
 	}
 	if rejection != nil {
 		return unauthentic(rejection)
 	}
-	delete(x.request.Header, "Content-Encoding")
 	delete(x.request.Header, provider.SplitHeader)
 	return nil
 }

@@ -12,6 +12,8 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 
+	"github.com/onceward/onceward/internal/budget"
+	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/problem"
 	"github.com/onceward/onceward/internal/provider"
 )
@@ -33,7 +35,7 @@ var (
 		"the path is /webhooks/ and the name of a source that has a provider and its secrets"}
 	wrongMethod = &refusal{http.StatusMethodNotAllowed, "wrong_method", "a webhook must be a POST",
 		"the sender is set to another method, or a redirect (such as http to https) turned its POST into a GET"}
-	unknownEncoding = &refusal{http.StatusUnsupportedMediaType, "unknown_encoding", "the only Content-Encoding that is read is gzip",
+	unknownEncoding = &refusal{http.StatusUnsupportedMediaType, "unknown_encoding", event.ErrUnknownEncoding.Error(),
 		"set the sender to gzip, or to no compression"}
 	overloaded = &refusal{http.StatusServiceUnavailable, "overloaded", "too many large or slow requests are under way: send this one again",
 		"request bodies fill the memory set aside for them"}
@@ -53,15 +55,15 @@ func unauthentic(rejection *provider.Rejection) *refusal {
 
 func unreadable(err error, limit int64) *refusal {
 	switch {
-	case errors.Is(err, errNoRoom):
+	case errors.Is(err, budget.ErrExhausted):
 		return overloaded
-	case errors.Is(err, errTooLarge):
+	case errors.Is(err, budget.ErrTooLarge):
 		return &refusal{http.StatusRequestEntityTooLarge, "too_large", fmt.Sprintf("the body is larger than %d bytes", limit),
 			"if the sender is right to send so much, raise the source's max_body"}
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return &refusal{http.StatusRequestTimeout, "unreadable", "the body did not arrive in time", "the sender or its network is too slow"}
 	}
-	return &refusal{http.StatusBadRequest, "unreadable", "the body is cut short, or its gzip encoding is damaged", err.Error()}
+	return &refusal{http.StatusBadRequest, "unreadable", "the body is cut short, or its compression is damaged", err.Error()}
 }
 
 // refuse answers, counts and logs a refusal.
