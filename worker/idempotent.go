@@ -70,7 +70,7 @@ func (w *Worker) Idempotent(api API) func(http.Handler) http.Handler {
 		panic(fmt.Errorf("worker.Idempotent: %w", err))
 	}
 	return func(next http.Handler) http.Handler {
-		return w.app.Gateway().Guard(idempotency.Middleware{API: settings, User: api.User, Scope: api.Scope}, next)
+		return w.app.Keys().Guard(idempotency.Middleware{API: settings, User: api.User, Scope: api.Scope}, next)
 	}
 }
 

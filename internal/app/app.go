@@ -51,6 +51,7 @@ type App struct {
 	inbox      *inbox.Inbox
 	dispatcher *dispatch.Dispatcher
 	webhooks   *webhook.Door
+	keys       *idempotency.Service
 	gateway    *idempotency.Gateway
 	consumers  map[string]*consumer.Door
 	admin      http.Handler
@@ -110,7 +111,8 @@ func (a *App) build(ctx context.Context) (err error) {
 	if a.webhooks, err = webhook.New(webhook.Options{Catalog: a.catalog, Inbox: a.inbox, Log: a.Log, JetStream: a.js, Spool: cfg.Spool}); err != nil {
 		return cfg.Locate(err)
 	}
-	a.gateway, err = idempotency.NewGateway(idempotency.Options{DB: a.db, APIs: cfg.APIs, Log: a.Log, Telemetry: a.telemetry})
+	a.keys = idempotency.NewService(idempotency.ServiceOptions{DB: a.db, Log: a.Log, Telemetry: a.telemetry})
+	a.gateway, err = idempotency.NewGateway(idempotency.Options{Service: a.keys, APIs: cfg.APIs})
 	if err != nil {
 		return cfg.Locate(err)
 	}
@@ -164,8 +166,8 @@ func (a *App) openConsumers() {
 	}
 }
 
-// Gateway also makes the Idempotency-Key middleware.
-func (a *App) Gateway() *idempotency.Gateway { return a.gateway }
+// Keys makes the Idempotency-Key middleware.
+func (a *App) Keys() *idempotency.Service { return a.keys }
 
 // Check finds what would stop a start, and changes nothing. What a server would wait for,
 // such as a missing stream, is only logged.

@@ -33,14 +33,11 @@ func (a *App) Run(ctx context.Context) error {
 func (a *App) run(ctx context.Context, closeDoors func()) {
 	defer a.close()
 	beating, stopBeating := context.WithCancel(context.WithoutCancel(ctx))
-	// The gateway must outlast its last request, to record that one's outcome.
-	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
-	defer stopServing()
 	var heartbeat, parts sync.WaitGroup
 	heartbeat.Go(func() { a.beat(beating) })
 	parts.Go(func() { a.dispatcher.Run(ctx) })
 	parts.Go(func() { a.webhooks.Run(ctx) })
-	parts.Go(func() { a.gateway.Run(serving) })
+	parts.Go(func() { _ = a.keys.Run(ctx) })
 	parts.Go(func() { retention.Run(ctx, retention.Options{DB: a.db, Catalog: a.catalog, Log: a.Log}) })
 	for _, door := range a.consumers {
 		parts.Go(func() { door.Run(ctx) })
@@ -50,8 +47,10 @@ func (a *App) run(ctx context.Context, closeDoors func()) {
 	a.stopping.Store(true)
 	a.Log.Info("stopping: the doors are closed, and running work may finish", zap.Duration("within", dispatch.DrainTimeout))
 	parts.Go(func() {
+		draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Duration(a.Config.Drain))
+		defer cancel()
 		closeDoors()
-		stopServing()
+		a.keys.Drain(draining)
 	})
 	drained := make(chan struct{})
 	go func() {

@@ -11,7 +11,7 @@ import (
 const maxAuthBody = 64 << 10
 
 // authenticate asks auth_url about a request, and notes the user that it names.
-func (g *Gateway) authenticate(rt *route, x *exchange) *refusal {
+func (rt *route) authenticate(x *exchange) *refusal {
 	if rt.authURL == nil || isPreflight(x.r) {
 		return nil
 	}
@@ -36,7 +36,7 @@ func (g *Gateway) authenticate(rt *route, x *exchange) *refusal {
 
 	call := newCall(x.r.Context(), rt.timeout)
 	defer call.end()
-	response, err := call.send(g.transport, &http.Request{Method: http.MethodGet, URL: rt.authURL, Header: header})
+	response, err := call.send(x.service.transport, &http.Request{Method: http.MethodGet, URL: rt.authURL, Header: header})
 	if err != nil {
 		return authFailed.because(fmt.Errorf("auth_url: %w", err))
 	}

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// maxExchanges is how many requests a replica works on at once.
-	maxExchanges = 8192
+	// MaxRequests is how many requests a replica works on at once.
+	MaxRequests = 8192
 	// Bodies share bodyBudget bytes beyond the first freeBytes of each, so that large ones
 	// cannot crowd out small ones.
 	bodyBudget = 256 << 20

@@ -23,7 +23,7 @@ const (
 type exchange struct {
 	identity
 
-	gateway *Gateway
+	service *Service
 	policy  *policy
 	w       http.ResponseWriter
 	r       *http.Request
@@ -42,14 +42,14 @@ type exchange struct {
 }
 
 // serve runs one exchange, sends the refusal that it may end in, and logs it.
-func (g *Gateway) serve(p *policy, w http.ResponseWriter, r *http.Request, handle func(*exchange) *refusal) {
-	x := &exchange{gateway: g, policy: p, w: w, r: r, began: time.Now(), requestID: event.RequestID(r.Header)}
+func (s *Service) serve(p *policy, w http.ResponseWriter, r *http.Request, handle func(*exchange) *refusal) {
+	x := &exchange{service: s, policy: p, w: w, r: r, began: time.Now(), requestID: event.RequestID(r.Header)}
 	if header := w.Header(); header[event.RequestIDHeader] == nil {
 		header[event.RequestIDHeader] = []string{x.requestID}
 	}
 	defer x.finish()
 	refused := &overloaded
-	if g.budget.exchanges.Add(1) <= maxExchanges {
+	if s.budget.exchanges.Add(1) <= MaxRequests {
 		refused = handle(x)
 	}
 	if refused != nil {
@@ -71,7 +71,7 @@ func (x *exchange) identify() *refusal {
 	if x.key, err = parseKey(values); err != nil {
 		return keyMalformed.saying("Send one key of 1 to %d printable ASCII characters, bare or in quotes: %v.", maxKeyLength, err)
 	}
-	x.gateway.keyed.Add(1)
+	x.service.keyed.Add(1)
 	var known bool
 	if x.user != "" {
 		x.caller = event.NewKey("user", x.user)
@@ -122,7 +122,7 @@ func (x *exchange) readBody() *refusal {
 	return nil
 }
 
-func (x *exchange) charge(bytes int64) bool { return x.gateway.budget.charge(&x.charged, bytes) }
+func (x *exchange) charge(bytes int64) bool { return x.service.budget.charge(&x.charged, bytes) }
 
 // path is the request's path as it is stored and logged.
 func (x *exchange) path() string { return event.Printable(rawPath(x.r), maxText) }
@@ -167,13 +167,13 @@ func (x *exchange) refuse(refused *refusal) {
 }
 
 func (x *exchange) finish() {
-	g, latency := x.gateway, time.Since(x.began)
+	s, latency := x.service, time.Since(x.began)
 	if x.key != "" {
-		g.keyed.Add(-1)
+		s.keyed.Add(-1)
 	}
-	g.budget.exchanges.Add(-1)
-	g.budget.bytes.Add(-x.charged)
-	g.telemetry.Requested(x.policy.name, x.outcome, latency)
+	s.budget.exchanges.Add(-1)
+	s.budget.bytes.Add(-x.charged)
+	s.telemetry.Requested(x.policy.name, x.outcome, latency)
 
 	level := zap.InfoLevel
 	switch {
@@ -182,7 +182,7 @@ func (x *exchange) finish() {
 	case x.outcome == passed:
 		level = zap.DebugLevel
 	}
-	entry := g.log.Check(level, "request")
+	entry := s.log.Check(level, "request")
 	if entry == nil {
 		return
 	}

@@ -162,7 +162,7 @@ func TestTimeoutHoldsTheKeyPastItsTTL(t *testing.T) {
 
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
-	running.Go(func() { r.gateway.Run(ctx) })
+	running.Go(func() { _ = r.service.Run(ctx) })
 	testbed.AwaitCount(t, r.pool, 1, "select count(*) from onceward.requests")
 	stop()
 	running.Wait()
@@ -264,9 +264,7 @@ func TestReplicasThatRaceForFreedKeysAnswerEachOnce(t *testing.T) {
 			w.WriteHeader(http.StatusTooManyRequests)
 		}
 	})
-	second, err := NewGateway(Options{DB: r.gateway.db, Log: zap.NewNop()})
-	testbed.Must(t, err)
-	second.routes = r.gateway.routes
+	second := &Gateway{service: NewService(ServiceOptions{DB: r.service.db, Log: zap.NewNop()}), routes: r.gateway.routes}
 	replicas := []*rig{r, {t: t, url: serve(t, second.Wrap(http.NotFoundHandler()))}}
 	var clients sync.WaitGroup
 	for i := range 4 * keys {

@@ -18,13 +18,13 @@ import (
 const (
 	// leaseSlack is how long a lease outlasts the call's timeout: time to reserve and to store.
 	leaseSlack = 5 * time.Second
-	// An outcome that cannot be written is retried for clientPatience while the client waits,
-	// and then for lateLimit in the background. Answers are as few as the calls that were in
+	// An outcome that cannot be written is retried for clientRetryLimit while the client waits,
+	// and then for lateRetryLimit in the background. Answers are as few as the calls that were in
 	// progress; of the keys that may need freeing, maxLate are remembered.
-	clientPatience = 5 * time.Second
-	lateLimit      = time.Hour
-	maxLate        = 4096
-	maxRetryPause  = 2 * time.Second
+	clientRetryLimit = 5 * time.Second
+	lateRetryLimit   = time.Hour
+	maxLate          = 4096
+	maxRetryPause    = 2 * time.Second
 )
 
 // ledger reserves and settles the gateway's keys, which share a group commit of one round trip.
@@ -100,7 +100,7 @@ type settlement struct {
 // settle writes an attempt's outcome. After an error it goes on trying in the background, since
 // this process alone knows what the upstream did.
 func (l *ledger) settle(x *exchange, s *settlement) error {
-	err := l.settleWithin(clientPatience, x.hash, s)
+	err := l.settleWithin(clientRetryLimit, x.hash, s)
 	if err != nil {
 		l.settleLate(x, s)
 	}
@@ -111,7 +111,7 @@ func (l *ledger) settleWithin(limit time.Duration, hash event.Key, s *settlement
 	began := time.Now()
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, maxRetryPause) {
 		err := l.changes.Do(context.Background(), change{hash: hash, settle: s}, groupcommit.Size{Items: 1, Bytes: len(s.headers) + len(s.body)})
-		if waited := time.Since(began) + pause; err == nil || waited > limit || (waited > clientPatience && l.closed.Load()) {
+		if waited := time.Since(began) + pause; err == nil || waited > limit || (waited > clientRetryLimit && l.closed.Load()) {
 			return err
 		}
 		time.Sleep(pause)
@@ -130,7 +130,7 @@ func (l *ledger) settleLate(x *exchange, s *settlement) {
 	}
 	go func() {
 		defer l.late.Add(-1)
-		if err := l.settleWithin(lateLimit, hash, s); err != nil {
+		if err := l.settleWithin(lateRetryLimit, hash, s); err != nil {
 			log.Error(lost, zap.Error(err))
 		} else if s.applied {
 			log.Info("recorded a request's outcome late")
@@ -139,7 +139,9 @@ func (l *ledger) settleLate(x *exchange, s *settlement) {
 }
 
 // close gives the outcomes that are still unwritten a last chance.
-func (l *ledger) close() {
+func (l *ledger) close(ctx context.Context) {
 	l.closed.Store(true)
-	awaitZero(&l.late, clientPatience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), clientRetryLimit)
+	defer cancel()
+	awaitZero(ctx, &l.late)
 }

@@ -38,7 +38,7 @@ func TxFrom(ctx context.Context) pgx.Tx {
 }
 
 // Guard runs next in a transaction that also stores its response under the request's key.
-func (g *Gateway) Guard(m Middleware, next http.Handler) http.Handler {
+func (s *Service) Guard(m Middleware, next http.Handler) http.Handler {
 	// A gateway's spaces begin with a slash.
 	p := newPolicy(m.API, "go:"+m.API.Name)
 	if m.Scope != nil {
@@ -55,7 +55,7 @@ func (g *Gateway) Guard(m Middleware, next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		}
-		g.serve(&p, w, r, func(x *exchange) *refusal {
+		s.serve(&p, w, r, func(x *exchange) *refusal {
 			if m.User != nil {
 				if x.user = m.User(r); x.user == "" && !p.anonymous {
 					return callerMissing.saying("The request names no user.")
@@ -64,18 +64,18 @@ func (g *Gateway) Guard(m Middleware, next http.Handler) http.Handler {
 			if refused := x.identify(); refused != nil {
 				return refused
 			}
-			return g.guard(x, next)
+			return s.guard(x, next)
 		})
 	})
 }
 
 // guard answers only after the transaction has ended, so a slow client holds no connection.
-func (g *Gateway) guard(x *exchange, next http.Handler) *refusal {
+func (s *Service) guard(x *exchange, next http.Handler) *refusal {
 	// A client's hang-up must not undo the work that its retry will ask about.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(x.r.Context()), x.policy.timeout)
 	defer cancel()
 	t := &transaction{x: x}
-	refused := g.transact(ctx, t, next)
+	refused := s.transact(ctx, t, next)
 	switch {
 	case refused != nil:
 		return refused
@@ -98,27 +98,27 @@ type transaction struct {
 	outcome string
 }
 
-func (g *Gateway) transact(ctx context.Context, t *transaction, next http.Handler) *refusal {
+func (s *Service) transact(ctx context.Context, t *transaction, next http.Handler) *refusal {
 	select {
-	case g.sessions <- struct{}{}:
+	case s.sessions <- struct{}{}:
 	default:
 		// A copy must not queue behind the very request that it repeats.
-		if refused := g.inSession(ctx, t, nil); refused != nil || t.verdict != run {
+		if refused := s.inSession(ctx, t, nil); refused != nil || t.verdict != run {
 			return refused
 		}
 		select {
-		case g.sessions <- struct{}{}:
+		case s.sessions <- struct{}{}:
 		case <-ctx.Done():
 			return &overloaded
 		}
 	}
-	defer func() { <-g.sessions }()
-	return g.inSession(ctx, t, next)
+	defer func() { <-s.sessions }()
+	return s.inSession(ctx, t, next)
 }
 
 // inSession decides about the request and, given a handler, runs it if the key is free.
-func (g *Gateway) inSession(ctx context.Context, t *transaction, next http.Handler) *refusal {
-	session, err := g.db.Session(ctx, store.Limits{Statement: t.x.policy.timeout})
+func (s *Service) inSession(ctx context.Context, t *transaction, next http.Handler) *refusal {
+	session, err := s.db.Session(ctx, store.Limits{Statement: t.x.policy.timeout})
 	if err != nil {
 		return unavailable.because(err)
 	}
@@ -170,7 +170,7 @@ func (x *exchange) record(ctx context.Context, session *store.Session, next http
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("the handler panicked: %v", cause)
-			x.gateway.log.Error("a handler panicked", zap.String("api", x.policy.name), zap.String("request_id", x.requestID),
+			x.service.log.Error("a handler panicked", zap.String("api", x.policy.name), zap.String("request_id", x.requestID),
 				zap.ByteString("stack", debug.Stack()))
 		}
 	}()

@@ -26,7 +26,7 @@ func startMiddleware(t *testing.T, change func(*Middleware), then http.HandlerFu
 	if change != nil {
 		change(&m)
 	}
-	r.url = serve(t, r.gateway.Guard(m, http.HandlerFunc(func(w http.ResponseWriter, q *http.Request) {
+	r.url = serve(t, r.service.Guard(m, http.HandlerFunc(func(w http.ResponseWriter, q *http.Request) {
 		r.calls.Add(1)
 		if tx := TxFrom(q.Context()); tx != nil {
 			body, _ := io.ReadAll(q.Body)
@@ -127,7 +127,7 @@ func TestMiddlewareAnswersCopiesWhileEverySlotIsBusy(t *testing.T) {
 	for i := 1; i < requests; i++ {
 		r.inBackground(ctx, request{key: strconv.Itoa(i)})
 	}
-	for range cap(r.gateway.sessions) - 1 {
+	for range cap(r.service.sessions) - 1 {
 		<-g.entered
 	}
 	var copies sync.WaitGroup

@@ -26,8 +26,8 @@ const (
 var errKeyLost = errors.New("the key was resolved, released or taken again before this outcome was recorded")
 
 // proxy takes a request through the gateway's steps.
-func (g *Gateway) proxy(rt *route, x *exchange) *refusal {
-	if refused := g.authenticate(rt, x); refused != nil {
+func (rt *route) proxy(x *exchange) *refusal {
+	if refused := rt.authenticate(x); refused != nil {
 		return refused
 	}
 	if needsKey(x.r) {
@@ -36,16 +36,16 @@ func (g *Gateway) proxy(rt *route, x *exchange) *refusal {
 		}
 	}
 	if x.key == "" {
-		return g.passThrough(rt, x)
+		return rt.passThrough(x)
 	}
-	reserved, err := g.ledger.reserve(x, rt.idempotent)
+	reserved, err := x.service.ledger.reserve(x, rt.idempotent)
 	if err != nil {
 		return unavailable.because(err)
 	}
 	first := reserved.first
 	v := decide(x.identity, first)
 	if v == run {
-		return g.callOnce(rt, x, reserved)
+		return rt.callOnce(x, reserved)
 	}
 	if v == replay && len(first.Body) < int(first.Size) {
 		if !x.charge(int64(first.Size)) {
@@ -53,7 +53,7 @@ func (g *Gateway) proxy(rt *route, x *exchange) *refusal {
 		}
 		ctx, cancel := context.WithTimeout(x.r.Context(), groupcommit.Timeout)
 		defer cancel()
-		if first, err = load(ctx, g.db.Queries, x.hash); err != nil || first == nil {
+		if first, err = load(ctx, x.service.db.Queries, x.hash); err != nil || first == nil {
 			return unavailable.because(err)
 		}
 		v = decide(x.identity, first)
@@ -62,11 +62,11 @@ func (g *Gateway) proxy(rt *route, x *exchange) *refusal {
 }
 
 // callOnce calls the upstream under a reservation, records the outcome, and only then answers.
-func (g *Gateway) callOnce(rt *route, x *exchange, reserved *reservation) *refusal {
+func (rt *route) callOnce(x *exchange, reserved *reservation) *refusal {
 	// The call ends before its lease does, however long the reservation took.
 	call := newCall(context.Background(), min(rt.timeout, rt.timeout+leaseSlack-time.Second-time.Since(reserved.sent)))
 	defer call.end()
-	a, err := g.fetch(rt, x, call)
+	a, err := rt.fetch(x, call)
 
 	s := &settlement{token: reserved.token, fate: hold}
 	switch {
@@ -93,7 +93,7 @@ func (g *Gateway) callOnce(rt *route, x *exchange, reserved *reservation) *refus
 		x.cause = errors.New(s.reason)
 	}
 
-	if unsettled := g.ledger.settle(x, s); unsettled != nil && s.fate == keep {
+	if unsettled := x.service.ledger.settle(x, s); unsettled != nil && s.fate == keep {
 		return notRecorded.because(unsettled)
 	} else if unsettled == nil && !s.applied {
 		x.cause = errKeyLost
@@ -106,7 +106,7 @@ func (g *Gateway) callOnce(rt *route, x *exchange, reserved *reservation) *refus
 }
 
 // fetch sends the request and reads as much of the response as can be stored.
-func (g *Gateway) fetch(rt *route, x *exchange, call *call) (*answer, error) {
+func (rt *route) fetch(x *exchange, call *call) (*answer, error) {
 	request := rt.upstreamRequest(x)
 	askForStorable(request.Header)
 	// net/http may resend a GET that has no body, and one gets here by overriding its method.
@@ -116,7 +116,7 @@ func (g *Gateway) fetch(rt *route, x *exchange, call *call) (*answer, error) {
 	if request.Body != nil && (request.Method == http.MethodPost || request.Method == http.MethodPatch) {
 		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(x.body)), nil }
 	}
-	response, err := call.send(g.transport, &request)
+	response, err := call.send(x.service.transport, &request)
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +136,7 @@ func (g *Gateway) fetch(rt *route, x *exchange, call *call) (*answer, error) {
 }
 
 // passThrough streams a request that has no key to the upstream, and its response back.
-func (g *Gateway) passThrough(rt *route, x *exchange) *refusal {
+func (rt *route) passThrough(x *exchange) *refusal {
 	ctx := x.r.Context()
 	if needsKey(x.r) {
 		ctx = context.WithoutCancel(ctx)
@@ -147,7 +147,7 @@ func (g *Gateway) passThrough(rt *route, x *exchange) *refusal {
 	if x.r.ContentLength != 0 {
 		request.ContentLength, request.Body = x.r.ContentLength, x.r.Body
 	}
-	response, err := call.send(g.transport, &request)
+	response, err := call.send(x.service.transport, &request)
 	if err != nil {
 		refused := noAnswer(err)
 		refused.detail = "The request had no key, so nothing about it was recorded."

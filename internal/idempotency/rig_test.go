@@ -28,6 +28,7 @@ func TestMain(m *testing.M) { testbed.Main(m) }
 // rig is a gateway or a middleware on a fresh database.
 type rig struct {
 	t       *testing.T
+	service *Service
 	gateway *Gateway
 	pool    *pgxpool.Pool
 	logs    *observer.ObservedLogs
@@ -42,10 +43,11 @@ func newRig(t *testing.T, apis map[string]*config.API) *rig {
 	db := testbed.Store(t, database)
 	core, logs := observer.New(zap.InfoLevel)
 	r := &rig{t: t, pool: testbed.Pool(t, database), logs: logs}
-	gateway, err := NewGateway(Options{DB: db, APIs: apis, Log: zap.New(core)})
+	r.service = NewService(ServiceOptions{DB: db, Log: zap.New(core)})
+	gateway, err := NewGateway(Options{Service: r.service, APIs: apis})
 	testbed.Must(t, err)
 	r.gateway = gateway
-	t.Cleanup(func() { r.gateway.ledger.closed.Store(true) })
+	t.Cleanup(func() { r.service.ledger.closed.Store(true) })
 	return r
 }
 

@@ -1,0 +1,89 @@
+package idempotency
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/onceward/onceward/internal/loop"
+	"github.com/onceward/onceward/internal/outbound"
+	"github.com/onceward/onceward/internal/store"
+	"github.com/onceward/onceward/internal/telemetry"
+)
+
+const (
+	idleConns  = 1024
+	pruneEvery = 5 * time.Second
+	pruneBatch = 2000
+)
+
+// ServiceOptions is what a Service needs. Telemetry may be nil.
+type ServiceOptions struct {
+	DB        *store.DB
+	Log       *zap.Logger
+	Telemetry *telemetry.Telemetry
+}
+
+// Service is what a process's gateways and middleware share: the group commit, the limits and the
+// connections to upstreams. A process makes one, and it outlives every reload.
+type Service struct {
+	db        *store.DB
+	log       *zap.Logger
+	telemetry *telemetry.Telemetry
+	ledger    *ledger
+	transport *outbound.Transport
+	budget    budget
+	// keyed counts the requests in progress that have a key.
+	keyed atomic.Int64
+	// sessions has a slot for each transaction that middleware may keep open.
+	sessions chan struct{}
+}
+
+// NewService starts nothing, and does not use the database yet.
+func NewService(options ServiceOptions) *Service {
+	// A borrowed logger's own "caller" field would clash with the request's.
+	log := options.Log.WithOptions(zap.WithCaller(false))
+	conns := options.DB.Pool.Config().MaxConns
+	return &Service{
+		db: options.DB, log: log, telemetry: options.Telemetry,
+		ledger:    newLedger(options.DB, log),
+		transport: outbound.NewTransport(idleConns),
+		// Some connections stay free to tell copies at once that their key is in use.
+		sessions: make(chan struct{}, max(1, conns-max(1, conns/4))),
+	}
+}
+
+// Run prunes expired keys until ctx ends. It returns sooner only with an error that must stop the process.
+func (s *Service) Run(ctx context.Context) error {
+	loop.Repeat(ctx, s.log, "pruning idempotency keys", pruneEvery, s.prune)
+	return nil
+}
+
+// Drain waits for the requests that have a key until ctx ends, and then briefly for outcomes that are
+// not yet written. Call it once no new request can arrive, and before the database closes.
+func (s *Service) Drain(ctx context.Context) {
+	awaitZero(ctx, &s.keyed)
+	s.ledger.close(ctx)
+	s.transport.CloseIdleConnections()
+}
+
+func awaitZero(ctx context.Context, count *atomic.Int64) {
+	for count.Load() > 0 {
+		if !loop.Sleep(ctx, 20*time.Millisecond) {
+			return
+		}
+	}
+}
+
+func (s *Service) prune(ctx context.Context) error {
+	for {
+		batchCtx, cancel := context.WithTimeout(ctx, time.Minute)
+		pruned, err := s.db.Pipeline(store.Limits{Lock: time.Second}).PruneRequests(batchCtx, pruneBatch)
+		cancel()
+		if err != nil || pruned < pruneBatch {
+			return err
+		}
+	}
+}
