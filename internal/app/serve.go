@@ -64,13 +64,15 @@ func (a *App) newServer(handler http.Handler) *http.Server {
 		longestCall = max(longestCall, time.Duration(api.Timeout))
 	}
 	errorLog, _ := zap.NewStdLogAt(a.Log, zap.WarnLevel) // The level is valid.
-	return &http.Server{
-		Handler: handler, ErrorLog: errorLog, ConnState: newConnLimit(maxConnections).track,
+	server := &http.Server{
+		Handler: handler, ErrorLog: errorLog,
 		MaxHeaderBytes: 32 << 10, ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 30 * time.Second,
 		WriteTimeout: time.Minute + longestCall,
 		// Longer than load balancers keep a connection, so that they are the ones to close it.
 		IdleTimeout: 11 * time.Minute,
 	}
+	limitConnections(server, maxConnections)
+	return server
 }
 
 func shutDown(ctx context.Context, servers ...*http.Server) {
