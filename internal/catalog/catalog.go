@@ -77,5 +77,5 @@ func (c *Catalog) addHandler(name string) error {
 
 // Ordered reports whether any of the source's handlers has order_by.
 func (s *Source) Ordered() bool {
-	return slices.ContainsFunc(s.Handlers, func(h *Handler) bool { return len(h.orderBy) > 0 })
+	return slices.ContainsFunc(s.Handlers, func(h *Handler) bool { return h.orderBy != nil })
 }

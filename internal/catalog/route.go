@@ -1,12 +1,15 @@
 package catalog
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/tidwall/match"
 
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/expression"
 )
 
 // Handler says which events an effect is for, and in what order.
@@ -18,18 +21,18 @@ type Handler struct {
 	// After is the handler that this one waits for, or nil.
 	After *Handler
 
-	when    *condition
-	orderBy event.Selectors
+	when    *expression.Condition
+	orderBy *expression.Key
 }
 
 func compileHandler(settings *config.Handler) (*Handler, error) {
 	h := &Handler{Config: settings}
 	var err error
-	if h.orderBy, err = event.ParseSelectors(settings.OrderBy); err != nil {
+	if h.orderBy, err = expression.CompileKey(settings.OrderBy); err != nil {
 		return nil, &config.FieldError{Field: "order_by", Err: err}
 	}
 	if settings.When != "" {
-		if h.when, err = compileCondition(settings.When); err != nil {
+		if h.when, err = expression.CompileCondition(settings.When); err != nil {
 			return nil, &config.FieldError{Field: "when", Err: err}
 		}
 	}
@@ -43,8 +46,8 @@ type Route struct {
 	OrderKey string
 	// Predecessor is the ID of the handler to wait for, or 0.
 	Predecessor int32
-	// Undecided is set when "when" failed. The work is queued all the same, and the
-	// condition is tried again in its turn, so that its dead letter holds its place.
+	// Undecided is set when "when" or "order_by" failed. The work is queued all the same, and
+	// they are tried again in its turn, so that its dead letter holds its place.
 	Undecided bool
 }
 
@@ -70,24 +73,35 @@ func (h *Handler) Route(eventType string, view *event.View) (Route, bool) {
 	if len(types) > 0 && !slices.ContainsFunc(types, func(glob string) bool { return match.Match(eventType, glob) }) {
 		return Route{}, false
 	}
-	wanted, err := h.Wants(view)
+	wanted, err := h.when.Holds(view)
 	if err == nil && !wanted {
 		return Route{}, false
 	}
-	route := Route{Handler: h, Undecided: err != nil}
-	if len(h.orderBy) > 0 {
-		route.OrderKey, _ = h.orderBy.ID(view) // An event without the value is unordered.
-	}
+	key, keyErr := h.orderKey(view)
+	route := Route{Handler: h, OrderKey: key, Undecided: err != nil || keyErr != nil}
 	if h.After != nil {
 		route.Predecessor = h.After.ID
 	}
 	return route, true
 }
 
-// Wants evaluates the handler's "when".
+// Wants evaluates the handler's "when". It also fails for a wanted event whose order cannot be read.
 func (h *Handler) Wants(view *event.View) (bool, error) {
-	if h.when == nil {
-		return true, nil
+	wanted, err := h.when.Holds(view)
+	if wanted {
+		_, err = h.orderKey(view)
 	}
-	return h.when.holds(view)
+	return wanted, err
+}
+
+// orderKey is empty for an event without the value, which is unordered.
+func (h *Handler) orderKey(view *event.View) (string, error) {
+	if h.orderBy == nil {
+		return "", nil
+	}
+	key, err := h.orderBy.Of(view)
+	if err != nil && !errors.Is(err, expression.ErrMissing) {
+		return "", fmt.Errorf("order_by: %w", err)
+	}
+	return key, nil
 }
