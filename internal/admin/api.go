@@ -52,12 +52,11 @@ func (s *server) operations() []operation {
 			post("/api/handlers/{name}/pause", "pauseHandler", "Stop starting a handler's work, on every replica", s.pause),
 			post("/api/handlers/{name}/resume", "resumeHandler", "Undo a pause, and end the backoff of the handler's work", s.resume),
 		},
-		s.bulk("/api/dead/replay", "replayDead", "Replay dead letters", operate.ReplayDead),
-		s.bulk("/api/dead/discard", "discardDead", "Give up on dead letters", operate.DiscardDead),
-		s.bulk("/api/events/replay", "replayEvents", "Run the filter's handler on stored events", operate.ReplayEvents),
-		s.bulk("/api/events/erase", "eraseEvents", "Remove the content of events, and keep their keys", operate.EraseEvents),
 		s.keyOperations(),
 	)
+	for _, action := range operate.Actions {
+		operations = append(operations, s.bulk(action)...)
+	}
 	if s.Demo != nil {
 		operations = append(operations, post("/api/demo", "sendDemo", "Send a sample event; only under dev", s.demo))
 	}

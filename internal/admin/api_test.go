@@ -203,6 +203,8 @@ func (c *client) fixDeadLetters() {
 	c.want("replayDead", "", replay, "[done,finished]", "[6,true]", "Accept: application/x-ndjson")
 	c.AwaitCount(6, "select count(*) from ledger where account = 'acct_new'")
 
+	c.want("discardEventsPreview", "", `{"filter":{"handler":"receipt","ids":["evt_late"]}}`, "count", "1")
+	c.want("discardEvents", "", `{"filter":{"handler":"receipt","ids":["evt_late"]}}`, "done", "1")
 	c.want("discardDeadPreview", "", `{"all":true}`, "count", "5")
 	c.want("discardDead", "", `{"all":true}`, "done", "5")
 	c.want("groupDead", "", "", "total", "0")

@@ -73,20 +73,23 @@ func menuOf[T ~string](l list, name, label string, options []T) menu {
 type eventList struct {
 	list
 
-	Sources, Handlers, Reasons menu
+	Reasons menu
 	// Matching asks an action for everything that the filter matches.
-	Matching bulkRequest
+	Matching operate.Bulk
 }
 
-func (s *server) newEventList(r *http.Request, next string, err error) eventList {
+// Menu offers names that the page's frame has.
+func (l eventList) Menu(name string, options []string) menu {
+	return menuOf(l.list, name, sentence(name), options)
+}
+
+func newEventList(r *http.Request, next string, err error) eventList {
 	l := newList(r, next, err)
 	filter, _, _ := listing(r) // Its error is the list's.
 	return eventList{
 		list:     l,
-		Sources:  menuOf(l, "source", "Source", s.sourceNames()),
-		Handlers: menuOf(l, "handler", "Handler", s.handlerNames("")),
 		Reasons:  menuOf(l, "reason", "Reason", operate.Reasons),
-		Matching: bulkRequest{Filter: filter, All: filter.IsZero()},
+		Matching: operate.Bulk{Filter: filter, All: filter.IsZero()},
 	}
 }
 
@@ -96,15 +99,4 @@ func (l eventList) OnlyID() string {
 		return f.IDs[0]
 	}
 	return ""
-}
-
-func (s *server) sourceNames() []string {
-	return slices.Sorted(maps.Keys(s.Config.Sources))
-}
-
-// handlerNames gives the handlers of one source or, if that is empty, of all.
-func (s *server) handlerNames(source string) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.Config.Handlers)), func(name string) bool {
-		return source != "" && s.Config.Handlers[name].Source != source
-	})
 }

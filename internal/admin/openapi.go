@@ -59,7 +59,7 @@ func (o operation) describe(schemas *schemaMaker) object {
 		},
 	}
 	if o.request != nil {
-		described["requestBody"] = object{"content": object{"application/json": schemas.media(o.request)}}
+		described["requestBody"] = object{"content": object{"application/json": schemas.media(o.request, o.options...)}}
 	}
 	if o.streams {
 		success[ndjson] = schemas.media(o.response)
@@ -90,7 +90,7 @@ type schemaMaker struct {
 	err error
 }
 
-func (m *schemaMaker) media(t reflect.Type) object {
+func (m *schemaMaker) media(t reflect.Type, options ...operate.Option) object {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
@@ -103,6 +103,11 @@ func (m *schemaMaker) media(t reflect.Type) object {
 	}})
 	if m.err == nil {
 		m.err = err
+	}
+	for _, option := range options {
+		if err == nil {
+			schema.Properties[option.Name].Description = option.Help + " " + option.Warning
+		}
 	}
 	return object{"schema": schema}
 }

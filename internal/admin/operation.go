@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/operate"
 )
 
 // operation is one route of the API. The router and the OpenAPI document are both made from it.
@@ -22,6 +23,8 @@ type operation struct {
 	// request and response are nil where there is no JSON body.
 	request, response reflect.Type
 	streams           bool
+	// options describe fields of the request.
+	options []operate.Option
 
 	serve func(http.ResponseWriter, *http.Request) error
 }

@@ -17,8 +17,6 @@ type eventView struct {
 	Name       string
 	Readable   readableBody
 	Difference difference
-	// Candidates are the handlers that could be run on it.
-	Candidates []string
 	Live       bool
 }
 
@@ -32,15 +30,14 @@ func (s *server) eventPage(r *http.Request) (view, error) {
 		Name:        cmp.Or(detail.EventID, fmt.Sprintf("Event %d", detail.Seq)),
 		Readable:    readable(detail.Raw, detail.Headers.Get("Content-Type")),
 		Difference:  differenceOf(detail),
-		Candidates:  s.handlerNames(detail.Source),
 		Live:        len(detail.Raw) <= maxLiveBody,
 	}
 	return view{template: "event", title: page.Name, data: page}, nil
 }
 
 // Only asks an action for one event or one dead letter.
-func (eventView) Only(ref string) bulkRequest {
-	return bulkRequest{Filter: operate.Filter{Refs: []string{ref}}}
+func (eventView) Only(ref string) operate.Bulk {
+	return operate.Bulk{Filter: operate.Filter{Refs: []string{ref}}}
 }
 
 var attemptOutcomes = map[string]string{

@@ -39,9 +39,8 @@ func (s *server) eventsPage(r *http.Request) (view, error) {
 	return view{template: "events", title: "Events", data: struct {
 		eventList
 
-		Events     operate.EventPage
-		Candidates []string
-	}{s.newEventList(r, events.Next, err), events, s.handlerNames(param(r, "source"))}}, err
+		Events operate.EventPage
+	}{newEventList(r, events.Next, err), events}}, err
 }
 
 type deadList struct {
@@ -55,7 +54,7 @@ type deadList struct {
 
 func (s *server) deadPage(r *http.Request) (view, error) {
 	letters, err := s.dead(r)
-	page := &deadList{eventList: s.newEventList(r, letters.Next, err), Letters: letters.Items}
+	page := &deadList{eventList: newEventList(r, letters.Next, err), Letters: letters.Items}
 	f := page.Matching.Filter
 	rolledUp := operate.Filter{Source: f.Source, Handler: f.Handler, Reason: f.Reason, Group: f.Group}
 	if err == nil && f.String() == rolledUp.String() {
@@ -68,8 +67,8 @@ func (s *server) deadPage(r *http.Request) (view, error) {
 }
 
 // InGroup asks an action for one group, within the page's filter.
-func (l deadList) InGroup(group operate.DeadGroup) bulkRequest {
-	request := bulkRequest{Filter: l.Matching.Filter}
+func (l deadList) InGroup(group operate.DeadGroup) operate.Bulk {
+	request := operate.Bulk{Filter: l.Matching.Filter}
 	request.Filter.Group = group.ID
 	return request
 }

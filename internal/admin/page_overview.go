@@ -77,3 +77,6 @@ func alertFor(attention operate.Attention) alert {
 func (o overview) BacklogAge(h operate.HandlerStatus) time.Duration {
 	return o.At.Sub(h.OldestAt)
 }
+
+// Work asks an action for all the work of the alert's handler.
+func (a alert) Work() operate.Bulk { return operate.Bulk{Filter: operate.Filter{Handler: a.Handler}} }

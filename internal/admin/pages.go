@@ -3,8 +3,10 @@ package admin
 import (
 	"bytes"
 	"errors"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"go.uber.org/zap"
@@ -28,6 +30,7 @@ type frame struct {
 	CanDemo        bool
 	// FirstSource is the one to name in an example.
 	FirstSource string
+	Names       operate.Names
 	Data        any
 }
 
@@ -78,10 +81,10 @@ func (s *server) servePage(w http.ResponseWriter, r *http.Request, build func(*h
 		return
 	}
 	f := frame{Title: v.title, Version: s.Version, Sections: sections(r), CanDemo: s.Demo != nil, Data: v.data}
-	f.FirstSource = append(s.sourceNames(), "SOURCE")[0]
+	f.FirstSource = append(slices.Sorted(maps.Keys(s.Config.Sources)), "SOURCE")[0]
 	_, f.CanSignOut = s.signedIn(r)
 	if status != http.StatusServiceUnavailable {
-		s.countSections(r, f.Sections)
+		s.fillFrame(r, &f)
 	}
 	s.render(w, status, v.template, f)
 }
@@ -100,13 +103,17 @@ func sections(r *http.Request) []section {
 	return all
 }
 
-// countSections shows in the menu what waits for a person. A page is of use without it.
-func (s *server) countSections(r *http.Request, all []section) {
+// fillFrame shows in the menu what waits for a person, and names every deployment's sources and
+// handlers. A page is of use without them.
+func (s *server) fillFrame(r *http.Request, f *frame) {
 	dead, deadErr := s.Operator.DeadGroups(r.Context(), operate.Filter{})
 	held, heldErr := s.Operator.HeldKeys(r.Context())
-	if err := errors.Join(deadErr, heldErr); err != nil && r.Context().Err() == nil {
+	names, namesErr := s.Operator.Names(r.Context())
+	if err := errors.Join(deadErr, heldErr, namesErr); err != nil && r.Context().Err() == nil {
 		s.Log.Warn("cannot count what waits for a person", zap.Error(err))
 	}
+	f.Names = names
+	all := f.Sections
 	for i := range all {
 		switch all[i].Path {
 		case "/dead":

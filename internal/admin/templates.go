@@ -10,7 +10,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/operate"
 )
 
@@ -24,7 +23,7 @@ func parseTemplates() (*template.Template, error) {
 		"span": span, "ago": ago, "utc": utc,
 		"tone": tone, "words": words, "sentence": sentence, "link": link, "pairs": pairs, "json": toJSON,
 		"escape": url.PathEscape, "join": strings.Join, "int64": func(n int) int64 { return int64(n) },
-		"reasons": func() []event.Reason { return operate.Reasons }, "maxBehind": func() int64 { return operate.MaxBehind },
+		"actionsOn": operate.ActionsOn, "pathOf": pathOf, "maxBehind": func() int64 { return operate.MaxBehind },
 		"stepTitle": stepTitle, "replayEffect": operate.ReplayEffect,
 	}).ParseFS(templateFiles, "templates/*.html")
 }

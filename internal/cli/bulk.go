@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -16,55 +17,85 @@ import (
 	"github.com/onceward/onceward/internal/operate"
 )
 
-// bulkFlags are those of every bulk action.
-type bulkFlags struct {
+// withActions gives a command's grammar with a subcommand for each bulk action on its subject.
+func withActions[T any](subject string) any {
+	actions := operate.ActionsOn(subject)
+	fields := []reflect.StructField{{Name: "Own", Type: reflect.TypeFor[T](), Tag: `embed:""`}}
+	for _, action := range actions {
+		fields = append(fields, grammarField[bulkCmd](action.Verb(), `cmd:""`, action.Summary))
+	}
+	grammar := reflect.New(reflect.StructOf(fields))
+	for i, action := range actions {
+		var switches []reflect.StructField
+		for _, option := range action.Options {
+			switches = append(switches, grammarField[bool](option.Name, "", option.Help+" "+option.Warning))
+		}
+		command := bulkCmd{action: action, Options: reflect.New(reflect.StructOf(switches)).Interface()}
+		grammar.Elem().Field(i + 1).Set(reflect.ValueOf(command))
+	}
+	return grammar.Interface()
+}
+
+// grammarField declares a subcommand or a flag, since kong reads them only from a struct's fields.
+func grammarField[T any](name, tag, help string) reflect.StructField {
+	tag += fmt.Sprintf(" name:%q help:%q", name, help)
+	return reflect.StructField{Name: strings.ToUpper(name), Type: reflect.TypeFor[T](), Tag: reflect.StructTag(tag)}
+}
+
+// bulkCmd is the command of any bulk action.
+type bulkCmd struct {
 	filterFlags
 	actorFlag
 
-	All    bool    `help:"Take everything, without a filter."`
-	DryRun bool    `help:"Show what would be taken, and change nothing."`
-	Limit  *uint32 `help:"Take at most this many, the oldest first." placeholder:"N"`
-	Rate   string  `help:"Take at most this many in a time, as in 50/s or 600/m." placeholder:"RATE"`
-	Yes    bool    `help:"Do not ask first." short:"y"`
-	JSON   bool    `help:"Print the result as JSON."`
+	action operate.Action
+	// Options points to a struct with a bool for each of the action's options.
+	Options any `embed:""`
+
+	All      bool    `help:"Take everything, without a filter."`
+	DryRun   bool    `help:"Show what would be taken, and change nothing."`
+	Limit    *uint32 `help:"Take at most this many, the oldest first." placeholder:"N"`
+	Rate     string  `help:"Take at most this many in a time, as in 50/s or 600/m." placeholder:"RATE"`
+	Continue string  `help:"Finish a run that began at this time, and leave out what it did." placeholder:"TIME"`
+	Yes      bool    `help:"Do not ask first." short:"y"`
+	JSON     bool    `help:"Print the result as JSON."`
 }
 
-// bounds gives 0 for a flag that is left out, and never for one that is given.
-func (f *bulkFlags) bounds() (limit int64, perSecond float64, err error) {
-	if f.Limit != nil {
-		if limit = int64(*f.Limit); limit == 0 {
-			return 0, 0, errors.New("--limit 0 would take nothing: leave it out for no limit, or use --dry-run")
+func (c *bulkCmd) Help() string {
+	var lines []string
+	for _, arguments := range c.action.Examples {
+		lines = append(lines, "onceward "+c.action.Name+" "+arguments)
+	}
+	return c.action.Help + "\n\n" + examples(lines...)
+}
+
+// request reads every flag but the filter's.
+func (c *bulkCmd) request() (bulk operate.Bulk, err error) {
+	bulk = operate.Bulk{All: c.All, Actor: c.actor()}
+	for i, option := range c.action.Options {
+		*option.In(&bulk) = reflect.ValueOf(c.Options).Elem().Field(i).Bool()
+	}
+	if bulk.AsOf, err = operate.ParseTime(c.Continue, time.Now()); err != nil {
+		return bulk, fmt.Errorf("--continue: %w", err)
+	}
+	if c.Limit != nil {
+		if bulk.Limit = int64(*c.Limit); bulk.Limit == 0 {
+			return bulk, errors.New("--limit 0 would take nothing: leave it out for no limit, or use --dry-run")
 		}
 	}
-	if f.Rate == "" {
-		return limit, 0, nil
+	if text := c.Rate; text != "" {
+		if !strings.Contains(text, "/") {
+			text += "/s"
+		}
+		if err := (*config.Rate)(&bulk.Rate).UnmarshalText([]byte(text)); err != nil {
+			return bulk, fmt.Errorf("--rate: %w", err)
+		}
 	}
-	text := f.Rate
-	if !strings.Contains(text, "/") {
-		text += "/s"
-	}
-	var rate config.Rate
-	if err := rate.UnmarshalText([]byte(text)); err != nil {
-		return 0, 0, fmt.Errorf("--rate: %w", err)
-	}
-	return limit, float64(rate), nil
-}
-
-// bulkCommand is one action, and the words for it.
-type bulkCommand struct {
-	action           operate.Action
-	verb, past, noun string
-	// warning goes before the question.
-	warning string
-	// byName is set where naming the events is word enough to go ahead without --yes.
-	byName bool
-	// whole is set where leaving a match is a failure.
-	whole bool
+	return bulk, nil
 }
 
 // bulkResult is what --json prints.
 type bulkResult struct {
-	Action operate.Action      `json:"action"`
+	Action string              `json:"action"`
 	DryRun bool                `json:"dry_run"`
 	Count  int64               `json:"count"`
 	Left   int64               `json:"left"`
@@ -72,33 +103,31 @@ type bulkResult struct {
 	Groups []operate.DeadGroup `json:"groups,omitempty"`
 }
 
-// run counts first, asks, and then takes only what it counted.
-func (c bulkCommand) run(ctx context.Context, env *environment, flags *bulkFlags, bulk operate.Bulk) (err error) {
-	if bulk.Limit, bulk.Rate, err = flags.bounds(); err != nil {
-		return err
-	}
-	o, filter, err := flags.open(ctx, env)
+// Run counts first, asks, and then takes only what it counted.
+func (c *bulkCmd) Run(ctx context.Context, env *environment) error {
+	bulk, err := c.request()
 	if err != nil {
 		return err
 	}
-	bulk.Filter, bulk.All, bulk.Actor = filter, flags.All, flags.actor()
+	o, filter, err := c.open(ctx, env)
+	if err != nil {
+		return err
+	}
+	bulk.Filter = filter
 	preview, err := o.Preview(ctx, c.action, bulk)
 	if err != nil {
 		return err
 	}
-	result := bulkResult{Action: c.action, DryRun: flags.DryRun, Count: preview.Count, Left: preview.Left, Why: preview.Why}
-	if flags.DryRun {
-		result.Groups = preview.Groups
+	named := slices.Concat(filter.IDs, filter.Refs)
+	if len(named) > 0 && preview.Count+preview.Left == 0 {
+		newScreen(env.stderr).say(styleYellow, "No %s matches %s. See what became of an event with: onceward events show ID",
+			c.action.Noun, strings.Join(named, ", "))
 	}
-	if named := slices.Concat(filter.IDs, filter.Refs); len(named) > 0 && preview.Count+preview.Left == 0 {
-		newScreen(env.stderr).say(styleYellow, "No %s matches %s. See what became of an event with: onceward events show ID", c.noun, strings.Join(named, ", "))
-	}
-	if flags.DryRun || preview.Count == 0 {
-		return c.report(env, flags, result, nil)
+	if c.DryRun || preview.Count == 0 {
+		return c.report(env, preview, nil)
 	}
 	// One ID can stand for a failure and a conflict, so a person at a terminal still hears of a risk.
-	named := c.byName && len(filter.IDs)+len(filter.Refs) > 0
-	if !flags.Yes && (!named || isTerminal(env.stdin) && len(c.warnings(preview.Groups)) > 0) {
+	if !c.Yes && (c.action.Irreversible || len(named) == 0 || isTerminal(env.stdin) && len(preview.Warnings) > 0) {
 		if err := c.confirm(ctx, env, preview); err != nil {
 			return err
 		}
@@ -107,21 +136,13 @@ func (c bulkCommand) run(ctx context.Context, env *environment, flags *bulkFlags
 	bulk.AsOf, bulk.Progress = preview.AsOf, func(so operate.Outcome) { _ = bar.Set64(min(so.Done, preview.Count)) }
 	outcome, err := o.Apply(ctx, c.action, bulk)
 	_ = bar.Clear()
-	result.Count = outcome.Done
-	switch {
-	case c.action == operate.ReplayDead && preview.Left > 0 && outcome.Left > 0:
-		// The preview knows of the risky ones, and only the replay of those that stay held.
-		result.Left, result.Why = preview.Left+outcome.Left, fmt.Sprintf("for %d, %s. For %d, %s", preview.Left, preview.Why, outcome.Left, outcome.Why)
-	case outcome.Left > 0 || c.action != operate.ReplayDead:
-		result.Left, result.Why = outcome.Left, outcome.Why
-	}
 	if errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted: run the command again to take the rest")
 	}
 	if err != nil && bulk.Again {
 		err = fmt.Errorf("%w\nAdd --continue %s, or it will repeat what this run did", err, preview.AsOf.UTC().Format(time.RFC3339Nano))
 	}
-	return c.report(env, flags, result, err)
+	return c.report(env, operate.Preview{Count: outcome.Done, Left: outcome.Left, Why: outcome.Why}, err)
 }
 
 // newProgress draws only on a terminal. A total of -1 means that it is not known.
@@ -131,33 +152,20 @@ func newProgress(env *environment, total int64) *progressbar.ProgressBar {
 		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish(), progressbar.OptionSetSpinnerChangeInterval(0))
 }
 
-func (c bulkCommand) confirm(ctx context.Context, env *environment, preview operate.Preview) error {
-	what := strings.ToLower(c.verb) + " " + operate.Plural(preview.Count, c.noun)
+func (c *bulkCmd) confirm(ctx context.Context, env *environment, preview operate.Preview) error {
+	what := c.action.Verb() + " " + operate.Plural(preview.Count, c.action.Noun)
 	if !isTerminal(env.stdin) {
 		return fmt.Errorf("this would %s, and there is no terminal to ask on: add --yes, or look first with --dry-run", what)
 	}
-	out := newScreen(env.stderr)
-	c.printPreview(out, preview.Groups)
-	return ask(ctx, env, c.verb+" "+operate.Plural(preview.Count, c.noun)+"?")
+	printPreview(newScreen(env.stderr), preview)
+	return ask(ctx, env, strings.ToUpper(what[:1])+what[1:]+"?")
 }
 
-func (c bulkCommand) printPreview(out *screen, groups []operate.DeadGroup) {
-	printGroups(out, "", groups, time.Now())
-	for _, warning := range c.warnings(groups) {
+func printPreview(out *screen, preview operate.Preview) {
+	printGroups(out, "", preview.Groups, time.Now())
+	for _, warning := range preview.Warnings {
 		out.say(styleYellow, "%s", warning)
 	}
-}
-
-func (c bulkCommand) warnings(groups []operate.DeadGroup) (all []string) {
-	if c.warning != "" {
-		return []string{c.warning}
-	}
-	for _, reason := range operate.RiskyReasons {
-		if slices.ContainsFunc(groups, func(g operate.DeadGroup) bool { return g.Reason == reason }) {
-			all = append(all, string(reason)+": "+operate.ReplayEffect(reason))
-		}
-	}
-	return all
 }
 
 // ask returns nil for a yes. An interrupt counts as a no.
@@ -179,30 +187,27 @@ func ask(ctx context.Context, env *environment, question string) error {
 	return errors.New("nothing was changed")
 }
 
-func (c bulkCommand) report(env *environment, flags *bulkFlags, result bulkResult, failure error) error {
-	if flags.JSON {
-		failure = errors.Join(failure, writeJSON(env.stdout, result))
-	} else {
-		c.describe(newScreen(env.stdout), result)
+// report prints what a dry run would do, or what a real one did.
+func (c *bulkCmd) report(env *environment, result operate.Preview, failure error) error {
+	if failure == nil && c.action.Whole && result.Left > 0 && !c.DryRun {
+		failure = fmt.Errorf("%s not %s", operate.Plural(result.Left, c.action.Noun), strings.ToLower(c.action.Past))
 	}
-	if failure == nil && c.whole && result.Left > 0 && !result.DryRun {
-		return fmt.Errorf("%s not %s", operate.Plural(result.Left, c.noun), strings.ToLower(c.past))
+	if c.JSON {
+		return errors.Join(failure, writeJSON(env.stdout, bulkResult{
+			Action: c.action.Name, DryRun: c.DryRun, Count: result.Count, Left: result.Left, Why: result.Why,
+			Groups: result.Groups,
+		}))
 	}
-	return failure
-}
-
-func (c bulkCommand) describe(out *screen, result bulkResult) {
-	left := "Left"
-	if result.DryRun {
-		c.printPreview(out, result.Groups)
-		out.say("", "Would %s %s.", strings.ToLower(c.verb), operate.Plural(result.Count, c.noun))
-		left = "Would leave"
-	} else {
-		out.say("", "%s %s.", c.past, operate.Plural(result.Count, c.noun))
+	out, did, left := newScreen(env.stdout), c.action.Past, "Left"
+	if c.DryRun {
+		printPreview(out, result)
+		did, left = "Would "+c.action.Verb(), "Would leave"
 	}
+	out.say("", "%s %s.", did, operate.Plural(result.Count, c.action.Noun))
 	if result.Left > 0 {
 		out.say(styleYellow, "%s %s: %s.", left, humanize.Comma(result.Left), result.Why)
 	}
+	return failure
 }
 
 // unaskedFlag lets a script pass --yes to a command that changes something and never asks.

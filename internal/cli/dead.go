@@ -14,13 +14,11 @@ import (
 	"github.com/onceward/onceward/internal/operate"
 )
 
-var _ = register(groupOperate, "dead", "List, show, replay or discard dead letters.", &deadCmd{})
+var _ = register(groupOperate, "dead", "List and show dead letters, and act on them.", withActions[deadCmd]("dead"))
 
 type deadCmd struct {
-	List    deadListCmd    `cmd:"" help:"List dead letters, the latest first."`
-	Show    deadShowCmd    `cmd:"" help:"Show a dead letter with its event, its attempts and what it holds up."`
-	Replay  deadReplayCmd  `cmd:"" help:"Run again only what failed."`
-	Discard deadDiscardCmd `cmd:"" help:"Give dead letters up, and let the events behind them go on."`
+	List deadListCmd `cmd:"" help:"List dead letters, the latest first."`
+	Show deadShowCmd `cmd:"" help:"Show a dead letter with its event, its attempts and what it holds up."`
 }
 
 type deadListCmd struct {
@@ -158,34 +156,7 @@ func printDeadLetter(out *screen, letter operate.DeadLetter) {
 		out.say(styleYellow, "  It holds up %s, which runs after it.", follower)
 	}
 	out.say("", "  %s", operate.ReplayEffect(letter.Reason))
-	out.say(styleFaint, "  onceward dead replay --ref %s", letter.Ref)
-	out.say(styleFaint, "  onceward dead discard --ref %s", letter.Ref)
+	for _, action := range operate.ActionsOn("dead") {
+		out.say(styleFaint, "  onceward %s --ref %s", action.Name, letter.Ref)
+	}
 }
-
-type deadReplayCmd struct{ bulkFlags }
-
-func (*deadReplayCmd) Help() string {
-	return "It takes failed and unidentified. The other reasons could double an effect, so they need --reason, --group or --id. " +
-		"Replayed work yields to live events. It is safe to interrupt and to repeat.\n\n" +
-		examples("onceward dead replay evt_123", "onceward dead replay --handler ledger --since 2h --dry-run",
-			"onceward dead replay --all --rate 50/s --yes")
-}
-
-func (c *deadReplayCmd) Run(ctx context.Context, env *environment) error {
-	return bulkCommand{action: operate.ReplayDead, verb: "Replay", past: "Replayed", noun: "dead letter", byName: true}.
-		run(ctx, env, &c.bulkFlags, operate.Bulk{})
-}
-
-type deadDiscardCmd struct{ bulkFlags }
-
-func (*deadDiscardCmd) Help() string {
-	return "Handlers that run after a discarded one are discarded with it. The event's ID stays known.\n\n" +
-		examples("onceward dead discard evt_123 --handler receipt", "onceward dead discard --reason conflict --source partner --yes")
-}
-
-func (c *deadDiscardCmd) Run(ctx context.Context, env *environment) error {
-	return bulkCommand{action: operate.DiscardDead, verb: "Discard", past: "Discarded", noun: "dead letter", warning: discardWarning}.
-		run(ctx, env, &c.bulkFlags, operate.Bulk{})
-}
-
-const discardWarning = "Their effects will not run, nor those of handlers that run after them."

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"time"
 
@@ -11,16 +10,13 @@ import (
 	"github.com/onceward/onceward/internal/operate"
 )
 
-var _ = register(groupOperate, "events", "List, show, tail, replay, discard, import or erase events.", &eventsCmd{})
+var _ = register(groupOperate, "events", "List and show events, and act on them.", withActions[eventsCmd]("events"))
 
 type eventsCmd struct {
-	List    eventsListCmd    `cmd:"" help:"List stored events, the latest first."`
-	Show    eventsShowCmd    `cmd:"" help:"Show an event, and all that happened to it."`
-	Tail    eventsTailCmd    `cmd:"" help:"Print events as they are admitted, on any replica."`
-	Replay  eventsReplayCmd  `cmd:"" help:"Run a handler on stored events that it has not run on."`
-	Discard eventsDiscardCmd `cmd:"" help:"Give up a handler's waiting work, as after its removal."`
-	Import  eventsImportCmd  `cmd:"" help:"Mark the IDs on standard input as seen."`
-	Erase   eventsEraseCmd   `cmd:"" help:"Remove events' content for good, and keep their IDs."`
+	List   eventsListCmd   `cmd:"" help:"List stored events, the latest first."`
+	Show   eventsShowCmd   `cmd:"" help:"Show an event, and all that happened to it."`
+	Tail   eventsTailCmd   `cmd:"" help:"Print events as they are admitted, on any replica."`
+	Import eventsImportCmd `cmd:"" help:"Mark the IDs on standard input as seen."`
 }
 
 type eventsListCmd struct {
@@ -133,61 +129,4 @@ func (c *eventsTailCmd) print(env *environment, events []operate.Event) error {
 		out.say("", "%s  %s  %s  %s  %s  %s", timestamp(e.ReceivedAt), e.Source, e.EventID, orDash(e.Type), e.State, progressOf(e))
 	}
 	return nil
-}
-
-type eventsReplayCmd struct {
-	bulkFlags
-
-	Again    bool   `help:"Also take events that the handler has finished with. Their effect happens a second time."`
-	Continue string `help:"Finish a replay that began at this time, and leave out what it did." placeholder:"TIME"`
-}
-
-func (*eventsReplayCmd) Help() string {
-	return "It backfills a new handler, oldest event first, and yields to live events. The handler's types and when apply. " +
-		"It is safe to interrupt and to repeat; with --again, repeat it with --continue.\n\n" +
-		examples("onceward events replay --handler search --since 7d --dry-run", "onceward events replay --handler search --id evt_123 --again")
-}
-
-func (c *eventsReplayCmd) Run(ctx context.Context, env *environment) error {
-	command := bulkCommand{action: operate.ReplayEvents, verb: "Replay", past: "Replayed", noun: "event", byName: true}
-	if c.Again {
-		command.warning = "Where the handler has run on an event before, its effect will happen a second time."
-	}
-	began, err := operate.ParseTime(c.Continue, time.Now())
-	if err != nil {
-		return fmt.Errorf("--continue: %w", err)
-	}
-	return command.run(ctx, env, &c.bulkFlags, operate.Bulk{Again: c.Again, AsOf: began})
-}
-
-type eventsDiscardCmd struct{ bulkFlags }
-
-func (*eventsDiscardCmd) Help() string {
-	return "The events stay, and so does other handlers' work on them, unless it runs after this one. For dead letters, use dead discard.\n\n" +
-		examples("onceward events discard --handler old-search", "onceward events discard --handler reminder --until 1d --dry-run")
-}
-
-func (c *eventsDiscardCmd) Run(ctx context.Context, env *environment) error {
-	return bulkCommand{action: operate.DiscardEvents, verb: "Discard", past: "Discarded", noun: "waiting event", warning: discardWarning}.
-		run(ctx, env, &c.bulkFlags, operate.Bulk{})
-}
-
-type eventsEraseCmd struct {
-	bulkFlags
-
-	Discard bool `help:"Also take events with waiting work or dead letters, and discard that work."`
-}
-
-func (*eventsEraseCmd) Help() string {
-	return "It removes the body, headers, subject, errors and responses. The ID, type and times stay, so a repeat is still a duplicate. " +
-		"It fails if it has to leave a match.\n\n" +
-		examples("onceward events erase evt_123 --source stripe", "onceward events erase --source signups --until 30d --yes")
-}
-
-func (c *eventsEraseCmd) Run(ctx context.Context, env *environment) error {
-	command := bulkCommand{action: operate.EraseEvents, verb: "Erase", past: "Erased", noun: "event", warning: "This cannot be undone.", whole: true}
-	if c.Discard {
-		command.warning += " Their unfinished work will never run."
-	}
-	return command.run(ctx, env, &c.bulkFlags, operate.Bulk{Discard: c.Discard})
 }

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	whyNotNew   = "the handler has finished with them (see --again) or has them now, or they are held or erased"
+	whyNotNew   = "the handler has finished with them (see the again option) or has them now, or they are held or erased"
 	whyNotAgain = "the handler has them now or was just given them, or they are held or erased"
 )
 

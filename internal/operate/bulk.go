@@ -2,24 +2,13 @@ package operate
 
 import (
 	"context"
+	"fmt"
 	"math"
+	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
-)
-
-// Action is something done to all that a filter matches. Its value is its name in the audit trail.
-type Action string
-
-// The bulk actions.
-const (
-	ReplayDead  Action = "dead replay"
-	DiscardDead Action = "dead discard"
-	// ReplayEvents gives stored events to the filter's handler.
-	ReplayEvents Action = "events replay"
-	// DiscardEvents gives up the waiting work of the filter's handler.
-	DiscardEvents Action = "events discard"
-	EraseEvents   Action = "events erase"
 )
 
 const (
@@ -28,24 +17,23 @@ const (
 	batchBytes = 16 << 20
 )
 
-// Bulk says what an action takes, and how. It takes the oldest first.
+// Bulk says what an action takes, and how. It takes the oldest first. It is also the admin API's request.
 type Bulk struct {
-	Filter Filter
-	// All must be set to act with an empty filter.
-	All bool
-	// AsOf leaves out whatever came later. Set it to a Preview's, to take only what was counted.
-	// With Again it also leaves out what was replayed since, so an interrupted run can go on.
-	AsOf time.Time
-	// Limit is the most to take, and Rate the most a second. Zero means no bound.
-	Limit int64
-	Rate  float64
-	// Again lets ReplayEvents take events that the handler has finished with.
-	Again bool
-	// Discard lets EraseEvents take events with unfinished work, by discarding that work.
-	Discard bool
-	Actor   string
+	Filter Filter `json:"filter,omitzero"`
+	All    bool   `json:"all,omitempty" jsonschema:"Must be true to act without a filter."`
+	// With Again, AsOf also leaves out what was replayed since, so an interrupted run can go on.
+	AsOf time.Time `json:"as_of,omitzero" jsonschema:"A preview's as_of, to take nothing that came after it."`
+	// Zero means no bound.
+	Limit int64   `json:"limit,omitempty" jsonschema:"The most to take, the oldest first."`
+	Rate  float64 `json:"rate,omitempty" jsonschema:"The most to take in a second."`
+
+	// These are the actions' Options.
+	Again   bool `json:"again,omitempty"`
+	Discard bool `json:"discard,omitempty"`
+
+	Actor string `json:"-"`
 	// Progress hears the outcome so far, after each commit.
-	Progress func(Outcome)
+	Progress func(Outcome) `json:"-"`
 }
 
 // Preview is what an action would do.
@@ -53,6 +41,8 @@ type Preview struct {
 	Count int64 `json:"count"`
 	// Groups breaks the count down, for dead letters.
 	Groups []DeadGroup `json:"groups,omitempty"`
+	// Warnings are what to know before going ahead.
+	Warnings []string `json:"warnings,omitempty"`
 	// Left counts the matches that the action would not take, and Why says why not.
 	Left int64     `json:"left"`
 	Why  string    `json:"why,omitempty"`
@@ -62,7 +52,7 @@ type Preview struct {
 // Outcome is what an action did. It is exact after an error or a cancellation too.
 type Outcome struct {
 	Done int64 `json:"done"`
-	// Left counts what the action tried and had to leave as it was, and Why says why.
+	// Left counts the matches that the action left as they were, and Why says why.
 	// What another operator took first is in neither count.
 	Left int64  `json:"left"`
 	Why  string `json:"why,omitempty"`
@@ -78,56 +68,68 @@ type job struct {
 	search  search
 	record  *record
 	outcome Outcome
+	preview Preview
+	left    []leftOut
+}
+
+// leftOut counts the matches that stay as they were for one cause.
+type leftOut struct {
+	count int64
+	why   string
+}
+
+func (a Action) check(bulk Bulk) error {
+	switch {
+	case a.OfHandler && bulk.Filter.Handler == "":
+		return invalidf("%s is for one handler: name it with --handler", a.Name)
+	case a.OfHandler && bulk.Filter.asksForDead():
+		return invalidf("a reason, an error or a group chooses dead letters: see onceward dead --help")
+	case bulk.Filter.IsZero() && !bulk.All:
+		return invalidf("%s needs a filter, such as --id or --handler, or else --all", a.Name)
+	case bulk.Limit < 0 || !(bulk.Rate >= 0):
+		return invalidf("a limit or a rate cannot be negative")
+	}
+	return nil
 }
 
 func (o *Operator) newJob(ctx context.Context, action Action, bulk Bulk) (*job, error) {
-	switch ofHandler := action == ReplayEvents || action == DiscardEvents; {
-	case !ofHandler && action != ReplayDead && action != DiscardDead && action != EraseEvents:
-		return nil, invalidf("there is no action %q", action)
-	case ofHandler && bulk.Filter.Handler == "":
-		return nil, invalidf("%s is for one handler: name it with --handler", action)
-	case ofHandler && bulk.Filter.asksForDead():
-		return nil, invalidf("a reason, an error or a group chooses dead letters: see onceward dead --help")
-	case bulk.Filter.IsZero() && !bulk.All:
-		return nil, invalidf("%s needs a filter, such as --id or --handler, or else --all", action)
-	case bulk.Limit < 0 || !(bulk.Rate >= 0):
-		return nil, invalidf("a limit or a rate cannot be negative")
+	if err := action.check(bulk); err != nil {
+		return nil, err
 	}
-	target := bulk.Filter.String()
-	if bulk.Again {
-		target += " again"
+	j := &job{Operator: o, Bulk: bulk, action: action, record: newRecord(bulk.Actor, action.Name, bulk.Filter.String())}
+	if action.Warning != "" {
+		j.warn(action.Warning)
 	}
-	if bulk.Discard {
-		target += " discard"
+	for _, option := range action.Options {
+		if *option.In(&bulk) {
+			j.record.target += " " + option.Name
+			j.warn(option.Warning)
+		}
 	}
-	j := &job{Operator: o, Bulk: bulk, action: action, record: newRecord(bulk.Actor, string(action), target)}
 	return read(ctx, o, func(s snapshot) (_ *job, err error) {
 		if j.names = s.directory; j.AsOf.IsZero() {
 			j.AsOf = s.now
 		}
-		j.search, err = s.search(ctx, bulk.Filter)
+		if j.search, err = s.search(ctx, bulk.Filter); err != nil {
+			return nil, err
+		}
+		if action.begin != nil {
+			err = action.begin(j, ctx, s)
+		}
 		return j, err
 	})
 }
 
 // Preview counts what Apply would take, and changes nothing.
-func (o *Operator) Preview(ctx context.Context, action Action, bulk Bulk) (preview Preview, err error) {
+func (o *Operator) Preview(ctx context.Context, action Action, bulk Bulk) (Preview, error) {
+	bulk.Rate, bulk.Progress = min(bulk.Rate, 0), nil
 	j, err := o.newJob(ctx, action, bulk)
 	if err != nil {
-		return preview, err
+		return Preview{}, err
 	}
-	j.Rate, j.Progress = 0, nil
-	switch action {
-	case ReplayEvents:
-		err = j.run(ctx, j.countBackfill)
-	case DiscardEvents:
-		err = j.run(ctx, j.countWaiting)
-	case EraseEvents:
-		err = j.run(ctx, j.countErase)
-	default:
-		return j.previewDead(ctx)
-	}
-	return Preview{Count: j.outcome.Done, Left: j.outcome.Left, Why: j.outcome.Why, AsOf: j.AsOf}, err
+	err = action.survey(j, ctx)
+	j.preview.Count, j.preview.Left, j.preview.Why, j.preview.AsOf = j.outcome.Done, j.outcome.Left, j.outcome.Why, j.AsOf
+	return j.preview, err
 }
 
 // Apply acts in small transactions and constant memory. It is safe to cancel, to repeat, and
@@ -137,15 +139,12 @@ func (o *Operator) Apply(ctx context.Context, action Action, bulk Bulk) (Outcome
 	if err != nil {
 		return Outcome{}, err
 	}
-	err = j.run(ctx, map[Action]func(context.Context, []position) error{
-		ReplayDead: j.replayDead, DiscardDead: j.discardDead,
-		ReplayEvents: j.backfill, DiscardEvents: j.discardWaiting, EraseEvents: j.erase,
-	}[action])
+	err = j.run(ctx, action.apply)
 	return j.outcome, err
 }
 
 // run hands batches to act. It stops at AsOf, so it never meets a dead letter that it replayed and that died again.
-func (j *job) run(ctx context.Context, act func(context.Context, []position) error) error {
+func (j *job) run(ctx context.Context, act func(*job, context.Context, []position) error) error {
 	size, pace := batchRows, rate.Inf
 	if j.Rate > 0 {
 		size, pace = int(min(batchRows, math.Ceil(j.Rate/10))), rate.Limit(j.Rate)
@@ -173,7 +172,7 @@ func (j *job) run(ctx context.Context, act func(context.Context, []position) err
 		if before == 0 {
 			limiter.AllowN(time.Now(), int(limiter.Tokens()))
 		}
-		err := act(ctx, found[:take])
+		err := act(j, ctx, found[:take])
 		if found, owed = found[take:], j.outcome.Done-before; j.Progress != nil {
 			j.Progress(j.outcome)
 		}
@@ -189,20 +188,27 @@ func (j *job) next(ctx context.Context, w walk) ([]position, error) {
 	if x.Until.IsZero() || j.AsOf.Before(x.Until) {
 		x.Until = j.AsOf
 	}
-	return read(ctx, j.Operator, func(s snapshot) ([]position, error) {
-		switch j.action {
-		case ReplayEvents, EraseEvents:
-			return s.findEvents(ctx, x, w)
-		case DiscardEvents:
-			return s.findWaiting(ctx, x, w)
-		}
-		return s.findDeadPlaces(ctx, x.deadParams(w, j.reasons()...))
-	})
+	return read(ctx, j.Operator, func(s snapshot) ([]position, error) { return j.action.find(s, ctx, x, w) })
 }
 
-// leave counts rows that stay as they were.
+func (j *job) warn(text string) { j.preview.Warnings = append(j.preview.Warnings, text) }
+
+// leave counts matches that stay as they were.
 func (j *job) leave(count int, why string) {
-	if count > 0 {
-		j.outcome.Left, j.outcome.Why = j.outcome.Left+int64(count), why
+	if count == 0 {
+		return
+	}
+	i := slices.IndexFunc(j.left, func(l leftOut) bool { return l.why == why })
+	if i < 0 {
+		i, j.left = len(j.left), append(j.left, leftOut{why: why})
+	}
+	j.left[i].count += int64(count)
+	j.outcome.Left, j.outcome.Why = j.outcome.Left+int64(count), why
+	if len(j.left) > 1 {
+		causes := make([]string, len(j.left))
+		for i, l := range j.left {
+			causes[i] = fmt.Sprintf("for %d, %s", l.count, l.why)
+		}
+		j.outcome.Why = strings.Join(causes, "; ")
 	}
 }

@@ -118,3 +118,21 @@ func (d *directory) configuredHandler(id int32) *catalog.Handler {
 	}
 	return nil
 }
+
+// Names are the sources and handlers that the database has known, in any deployment.
+type Names struct {
+	Sources, Handlers []string
+}
+
+// Names lists them in order.
+func (o *Operator) Names(ctx context.Context) (Names, error) {
+	return read(ctx, o, func(s snapshot) (names Names, _ error) {
+		for _, source := range s.sources {
+			names.Sources = append(names.Sources, source.Name)
+		}
+		for _, handler := range s.handlers {
+			names.Handlers = append(names.Handlers, handler.Name)
+		}
+		return names, nil
+	})
+}

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	whyUnfinished = "they have waiting work or dead letters: let that finish, or give it up with --discard"
+	whyUnfinished = "they have waiting work or dead letters: let that finish, or give it up with the discard option"
 	whyRunning    = "a handler is running on them: try again when it has ended"
 )
 

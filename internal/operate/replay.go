@@ -2,40 +2,61 @@ package operate
 
 import (
 	"context"
+	"slices"
 
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/store"
 )
 
 const (
-	whyRisky        = "a replay could double their effect, so unknown, conflict and too_old are taken only by --reason or --id"
+	whyRisky = "a replay could double an effect, so unknown, conflict and too_old are taken only " +
+		"when chosen by their reason, group or ID"
 	whyUnidentified = "today's configuration still finds no ID: fix the source's id, or discard them"
 	whyNoSource     = "their source is not in this configuration"
 )
 
-// reasons gives the reasons that the action takes unasked, or none for all. A replay takes the
-// risky ones only on the operator's word: a group has one reason, so it counts as naming it.
-func (j *job) reasons() []event.Reason {
-	f := j.Filter
-	if j.action != ReplayDead || f.Reason != "" || f.Group != "" || len(f.IDs)+len(f.Refs) > 0 {
+// leaveRisky takes the risky reasons only on the operator's word. A group has one reason, so it counts as naming it.
+func (j *job) leaveRisky(ctx context.Context, s snapshot) error {
+	if f := j.Filter; f.Reason != "" || f.Group != "" || len(f.IDs)+len(f.Refs) > 0 {
 		return nil
 	}
-	return []event.Reason{event.Failed, event.Unidentified}
+	return j.takeOnly(ctx, s, whyRisky, event.Failed, event.Unidentified)
 }
 
-func (j *job) previewDead(ctx context.Context) (Preview, error) {
-	return read(ctx, j.Operator, func(s snapshot) (Preview, error) {
-		taken, err := s.summarize(ctx, j.search.deadParams(walk{most: int(j.Limit)}, j.reasons()...))
-		preview := Preview{Count: taken.Total, Groups: taken.Groups, AsOf: j.AsOf}
-		if err != nil || j.reasons() == nil {
-			return preview, err
+// takeOnly narrows the search to some reasons, and counts the other matches as left.
+func (j *job) takeOnly(ctx context.Context, s snapshot, why string, reasons ...event.Reason) error {
+	others := j.search
+	others.reasons, j.search.reasons = []event.Reason{}, []event.Reason{}
+	for _, reason := range Reasons {
+		switch {
+		case j.Filter.Reason != "" && reason != j.Filter.Reason:
+		case slices.Contains(reasons, reason):
+			j.search.reasons = append(j.search.reasons, reason)
+		default:
+			others.reasons = append(others.reasons, reason)
 		}
-		risky, err := s.summarize(ctx, j.search.deadParams(walk{}, RiskyReasons...))
-		if preview.Left = risky.Total; preview.Left > 0 {
-			preview.Why = whyRisky
-		}
-		return preview, err
+	}
+	left, err := s.summarize(ctx, others.deadParams(walk{}))
+	j.leave(int(left.Total), why)
+	return err
+}
+
+func (j *job) surveyDead(ctx context.Context) error {
+	taken, err := read(ctx, j.Operator, func(s snapshot) (DeadSummary, error) {
+		return s.summarize(ctx, j.search.deadParams(walk{most: int(j.Limit)}))
 	})
+	j.outcome.Done, j.preview.Groups = taken.Total, taken.Groups
+	return err
+}
+
+func (j *job) surveyReplay(ctx context.Context) error {
+	err := j.surveyDead(ctx)
+	for _, reason := range RiskyReasons {
+		if slices.ContainsFunc(j.preview.Groups, func(g DeadGroup) bool { return g.Reason == reason }) {
+			j.warn(string(reason) + ": " + ReplayEffect(reason))
+		}
+	}
+	return err
 }
 
 // splitHeld parts the dead letters of handlers from the events held at admission.

@@ -16,6 +16,8 @@ type search struct {
 	Filter
 
 	source, handler int32
+	// reasons is nil for any reason.
+	reasons []event.Reason
 	// seqs is nil unless the filter names its events.
 	seqs       []int64
 	remembered []Remembered
@@ -34,6 +36,9 @@ func (s snapshot) search(ctx context.Context, f Filter) (x search, err error) {
 	x.Filter = f
 	if err = f.check(); err != nil {
 		return x, err
+	}
+	if f.Reason != "" {
+		x.reasons = []event.Reason{f.Reason}
 	}
 	if x.source, err = s.sourceID(f.Source); err != nil {
 		return x, err
@@ -100,17 +105,14 @@ func (s snapshot) lookUpIDs(ctx context.Context, source int32, ids []string) (se
 	return seqs, remembered, nil
 }
 
-// deadParams gives the arguments of matching_dead. The reasons count unless the filter has its own.
-func (x search) deadParams(w walk, reasons ...event.Reason) store.FindDeadParams {
+// deadParams gives the arguments of matching_dead.
+func (x search) deadParams(w walk) store.FindDeadParams {
 	p := store.FindDeadParams{
 		Source: x.source, Handler: x.handler, ErrorPart: x.Error, Seqs: x.seqs, OldestFirst: w.oldestFirst, Most: int64(w.most),
 	}
 	p.InGroup, _ = x.groupID() // The search has checked it.
-	if x.Reason != "" {
-		reasons = []event.Reason{x.Reason}
-	}
-	if len(reasons) > 0 {
-		p.Reasons = texts(reasons...)
+	if x.reasons != nil {
+		p.Reasons = texts(x.reasons...)
 	}
 	if types := compileGlob(x.Type); types.exact {
 		p.ExactType = types.prefix
@@ -134,6 +136,10 @@ func (x search) deadParams(w walk, reasons ...event.Reason) store.FindDeadParams
 
 func deadPosition(row store.OncewardDeadLetter) position {
 	return position{at: row.At, seq: row.EventSeq, handler: row.HandlerID}
+}
+
+func (s snapshot) findDead(ctx context.Context, x search, w walk) ([]position, error) {
+	return s.findDeadPlaces(ctx, x.deadParams(w))
 }
 
 func (s snapshot) findDeadPlaces(ctx context.Context, p store.FindDeadParams) (found []position, err error) {

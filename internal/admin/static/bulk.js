@@ -13,6 +13,8 @@ class BulkAction {
     this.words = dialog.dataset;
     this.form = one("form", dialog);
     this.form.reset();
+    this.handler = this.form.elements["filter.handler"];
+    if (this.handler) this.handler.value = request.filter?.handler ?? "";
     this.form.onsubmit = (event) => {
       event.preventDefault();
       if (this.preview?.count > 0) this.apply();
@@ -36,9 +38,10 @@ class BulkAction {
 
   async count() {
     const signal = this.signal();
+    if (this.handler?.value === "") return this.showPreview(undefined, `${this.words.verb} for which handler?`);
     this.showPreview(undefined, "Counting…");
     try {
-      const response = await post(`${this.words.path}/preview`, withFields(this.request, this.form), { signal });
+      const response = await post(`${this.dialog.id}/preview`, withFields(this.request, this.form), { signal });
       const preview = await response.json();
       const { verb, noun } = this.words;
       this.showPreview(preview, preview.count ? `${verb} ${counted(preview.count, noun)}?` : `Nothing to ${verb.toLowerCase()}`);
@@ -51,13 +54,13 @@ class BulkAction {
 
   showPreview(preview, title) {
     this.preview = preview;
-    const { count = 0, left = 0, groups = [] } = preview ?? {};
+    const { count = 0, left = 0, groups = [], warnings = [], why } = preview ?? {};
     this.part("h2").textContent = title;
     this.part("[data-confirm]").disabled = count === 0;
     this.part("[data-confirm]").textContent = count > 1 ? `${this.words.verb} ${number(count)}` : this.words.verb;
-    for (const note of all("[data-reason]", this.dialog)) note.hidden = !groups.some((g) => g.reason === note.dataset.reason);
+    show(this.part("[data-warnings] div"), warnings.join(" "));
+    this.part("[data-warnings]").hidden = count === 0 || warnings.length === 0;
     for (const field of all("[data-if-many]", this.dialog)) field.hidden = count < 2;
-    const why = this.part("[data-why]")?.content.textContent ?? preview?.why;
     show(this.part("[data-left]"), left ? `${number(left)} left out, because ${why}.` : "");
     this.part(".breakdown").hidden = groups.length === 0;
     this.part(".breakdown").replaceChildren(...breakdown(groups, count));
@@ -85,7 +88,7 @@ class BulkAction {
     addEventListener("beforeunload", askBeforeLeaving);
     let last = { done: 0 };
     try {
-      for await (last of lines(await post(this.words.path, request, { signal, accept: "application/x-ndjson" }))) {
+      for await (last of lines(await post(this.dialog.id, request, { signal, accept: "application/x-ndjson" }))) {
         this.showProgress(last.done);
       }
       if (!last.finished) throw new Error(last.error ?? "The connection was lost. It is safe to start again.");
