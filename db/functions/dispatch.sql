@@ -4,13 +4,14 @@
 create function fn.claim(
     handler integer, in_background boolean, from_at timestamptz, only_seqs bigint[], want integer, max_bytes integer,
     token bigint, lease_ms integer, repeatable boolean,
-    out seq bigint, out was_due timestamptz, out spent integer, out replayed integer, out bytes integer,
-    out undecided boolean, out lane text, out doubted timestamptz
+    out seq bigint, out due_at timestamptz, out attempts integer, out replays integer, out size integer,
+    out recheck boolean, out order_key text, out doubt_since timestamptz
 ) returns setof record
 language plpgsql
 set plan_cache_mode = force_generic_plan set jit = off
 set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off set enable_mergejoin = off
 as $$
+#variable_conflict use_column
 declare
     picked tid[];
 begin

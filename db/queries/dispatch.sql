@@ -1,17 +1,13 @@
 -- name: Claim :many
-select seq::bigint, was_due::timestamptz, spent::integer, replayed::integer, bytes::integer, undecided::boolean,
-    coalesce(lane, '')::text as order_key,
-    (case when doubted is null then 0 else greatest(1, extract(epoch from now() - doubted) * 1000) end)::bigint as doubt_ms,
+select seq::bigint, due_at::timestamptz, attempts::integer, replays::integer, size::integer, recheck::boolean,
+    coalesce(order_key, '')::text as order_key,
+    (case when doubt_since is null then 0 else greatest(1, extract(epoch from now() - doubt_since) * 1000) end)::bigint as doubt_ms,
     now()::timestamptz as claimed_at
 from fn.claim(@handler_id::integer, @background::boolean, @from_at::timestamptz, @only_seqs::bigint[],
     @want::integer, @max_bytes::integer, @token::bigint, @lease_ms::integer, @repeatable::boolean);
 
--- name: Settle :exec
-select fn.settle(@handler_id::integer, @seqs::bigint[], @tokens::bigint[], @spent::integer[],
-    @outcomes::text[], @details::text[], @waits_ms::integer[], @doubts::boolean[], @order_keys::text[]);
-
--- name: SettleAndCount :one
-select fn.settle(@handler_id::integer, @seqs::bigint[], @tokens::bigint[], @spent::integer[],
+-- name: Settle :one
+select fn.settle(@handler_id::integer, @seqs::bigint[], @tokens::bigint[], @attempts::integer[],
     @outcomes::text[], @details::text[], @waits_ms::integer[], @doubts::boolean[], @order_keys::text[])::integer as applied;
 
 -- name: FinishLeased :one

@@ -69,7 +69,7 @@ func (b *batch) run() {
 	}
 	spans := make([]telemetry.Span, len(b.deliveries))
 	for i, d := range b.deliveries {
-		_, spans[i] = b.Telemetry.StartAttempt(b.attempts, d.event, b.handler.Name, int(d.Spent)+1)
+		_, spans[i] = b.Telemetry.StartAttempt(b.attempts, d.event, b.handler.Name, int(d.Attempts)+1)
 	}
 	started := time.Now()
 	verdict := b.commit()
@@ -91,13 +91,13 @@ func (b *batch) run() {
 	}
 	if b.committed && b.bytes >= maxBatchBytes {
 		// The claim locked more rows than it took, and later claims have passed over them.
-		b.queue.wake(b.deliveries[0].class, b.deliveries[0].WasDue)
+		b.queue.wake(b.deliveries[0].class, b.deliveries[0].DueAt)
 	}
 }
 
 func (b *batch) commit() handler.Verdict {
 	for i, d := range b.deliveries {
-		if verdict, decided := b.undecided(d); decided {
+		if verdict, decided := b.recheck(d); decided {
 			b.reached = i
 			return verdict
 		}
@@ -128,7 +128,7 @@ func (b *batch) commit() handler.Verdict {
 func (b *batch) send(ctx context.Context, limits store.Limits) error {
 	if b.takesTurn && len(b.deliveries) > 1 {
 		b.session.Limit(ownLockLimits)
-		_ = b.session.TakeTurn(ctx, b.handler.ID)
+		store.Queue(b.session.Pipeline, (*store.Queries).TakeTurn, b.handler.ID)
 	}
 	b.session.Limit(limits)
 	if !b.changesSession {
@@ -139,7 +139,7 @@ func (b *batch) send(ctx context.Context, limits store.Limits) error {
 	if slices.ContainsFunc(b.deliveries, func(d *delivery) bool { return d.OrderKey != "" }) {
 		b.session.Limit(ownLockLimits)
 	}
-	b.unblock(ctx, b.session.Pipeline, b.deliveries...)
+	b.unblock(b.session.Pipeline, b.deliveries...)
 	err := b.session.Commit(ctx)
 	if b.changesSession && b.DB.Borrowed && err == nil {
 		// The reset also undid whatever the pool's owner sets on each new connection.
@@ -151,7 +151,7 @@ func (b *batch) send(ctx context.Context, limits store.Limits) error {
 func (b *batch) queueStatements() {
 	var last *pgx.QueuedQuery
 	queue := func(sql string, args []any) error {
-		last = b.session.Queue(sql, args...)
+		last = b.session.QueueSQL(sql, args...)
 		return nil
 	}
 	advance := func(results pgx.BatchResults) error {
@@ -177,7 +177,7 @@ func (b *batch) runUnprepared(ctx context.Context) error {
 		return err
 	})
 	b.session.ResumeRole(ctx)
-	_ = b.session.ResetSession(ctx)
+	b.session.QueueResetSession()
 	b.session.Limit(store.Limits{})
 	return err
 }
@@ -206,7 +206,7 @@ func (b *batch) settleAlone(res result) result {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(b.attempts), lastSettling)
 	defer cancel()
 	// Since the rollback another batch may have tried the event, and only one attempt counts.
-	applied, err := b.DB.Pipeline(store.Limits{Lock: time.Second}).SettleAndCount(ctx, store.SettleAndCountParams(b.settlement(&res)))
+	applied, err := b.DB.Pipeline(store.Limits{Lock: time.Second}).Settle(ctx, b.settlement(&res))
 	if err != nil {
 		b.log.Warn("cannot record an attempt; it will be made again", zap.String("event_id", res.event.ID), zap.Error(err))
 	} else if applied > 0 {

@@ -15,15 +15,15 @@ const (
 	batchTarget = 100 * time.Millisecond
 	// fullBatches is how many run at once while they are as large as they get.
 	fullBatches = 3
-	// patience is how long fresh work waits for the running batch, so as to join the next one.
-	patience = 25 * time.Millisecond
+	// joinWait is how long fresh work waits for the running batch, so as to join the next one.
+	joinWait = 25 * time.Millisecond
 	// turnTime is how long batches take turns after two of them wanted the same rows.
 	turnTime = 10 * time.Second
 )
 
-// gathering is the least time between small batches. The first event after a lull starts at
+// smallBatchGap is the least time between small batches. The first event after a lull starts at
 // once; those that follow closely share a commit, and leave the disk to admission.
-const gathering = 20 * time.Millisecond
+const smallBatchGap = 20 * time.Millisecond
 
 // batchLoop runs a sql handler. Each batch is one transaction that takes its deliveries off
 // the queue and runs their statements.
@@ -85,12 +85,12 @@ func (l *batchLoop) nextStart() (time.Duration, bool) {
 	switch {
 	case len(l.parts) > 0:
 	case l.running == 0 && !l.lastWasFull && len(l.handler.Config.OrderBy) == 0:
-		spacing = gathering
+		spacing = smallBatchGap
 	case l.running == 0:
 	case l.takingTurns() && l.running > 1:
 		spacing = time.Second
 	case !l.lastWasFull:
-		spacing = patience
+		spacing = joinWait
 	case l.size == maxBatchSize && l.running >= fullBatches:
 		spacing = 4 * batchTarget
 	}

@@ -28,7 +28,7 @@ type breaker struct {
 
 // observe takes a result before it is decided, and spares its attempt during an outage. As
 // it opens, it returns the streak's earlier results whose last attempt the outage took.
-func (b *breaker) observe(res *result, now time.Time) (wronged []*result) {
+func (b *breaker) observe(res *result, now time.Time) (revived []*result) {
 	repeat := slices.IndexFunc(b.streak, func(earlier *result) bool { return earlier.Seq == res.Seq })
 	switch {
 	case res.Health == handler.Untested:
@@ -42,20 +42,20 @@ func (b *breaker) observe(res *result, now time.Time) (wronged []*result) {
 	case repeat >= 0:
 		b.streak[repeat] = res
 		return nil
-	case res.Health == handler.Faulty && res.Spent > 0:
+	case res.Health == handler.Faulty && res.Attempts > 0:
 		return nil // An event that fails again may be poison, and says nothing new of the target.
 	case len(b.streak)+1 < breakerStreak:
 		b.streak = append(b.streak, res)
 		return nil
 	default:
-		wronged = slices.DeleteFunc(b.streak, func(earlier *result) bool { return !earlier.exhausted })
+		revived = slices.DeleteFunc(b.streak, func(earlier *result) bool { return !earlier.exhausted })
 		b.streak, b.probeWait, b.nextProbe = nil, firstProbeWait, now.Add(firstProbeWait)
 		b.isOpen.Store(true)
 	}
 	if res.Outcome == handler.Retry {
 		res.Outcome = handler.Postponed
 	}
-	return wronged
+	return revived
 }
 
 func (b *breaker) delayProbe(res *result, now time.Time) {

@@ -21,19 +21,20 @@ const sharedConns = 24
 func (d *Dispatcher) newRunner(h *catalog.Handler) (r *runner, err error) {
 	settings := h.Config
 	r = &runner{
-		Dispatcher: d, handler: h, slots: settings.Concurrency, queue: newQueue(),
+		Dispatcher: d, handler: h, mode: outsideCall, slots: settings.Concurrency, queue: newQueue(),
 		log: d.Log.With(zap.String("source", h.Source.Name), zap.String("handler", h.Name)),
 	}
 	binding := d.Bindings[h.Name]
 	switch {
 	case len(settings.SQL) > 0:
+		r.mode = batched
 		r.sql, err = handler.NewSQL(settings)
 	case settings.HTTP != nil:
 		r.caller, err = handler.NewHTTP(settings, d.Telemetry)
 	case settings.Publish != nil:
 		r.caller, err = handler.NewPublish(settings, h.Source.Config.JetStream, d.JetStream, d.Telemetry)
 	case binding.Tx != nil:
-		r.inTx = binding.Tx
+		r.mode, r.inTx = ownTransaction, binding.Tx
 	case binding.Call != nil:
 		r.caller = handler.GoCall{Func: binding.Call, Idempotent: settings.Idempotent}
 	default:
@@ -63,7 +64,7 @@ func (d *Dispatcher) Check(ctx context.Context) (err error) {
 	var problems []error
 	for _, name := range slices.Sorted(maps.Keys(d.Catalog.Handlers)) {
 		r := d.runners[d.Catalog.Handlers[name]]
-		if r.sql == nil {
+		if r.mode != batched {
 			continue
 		}
 		if err := r.sql.Check(ctx, try); err != nil {
@@ -96,12 +97,12 @@ func (d *Dispatcher) shareConnections() {
 	size := int(d.DB.Pool.Config().MaxConns)
 	spare, wanted := max(size-store.CoreConns, size/2), 0
 	for _, r := range d.runners {
-		if r.caller == nil {
+		if r.mode != outsideCall {
 			spare, wanted = spare-1, wanted+r.slots-1
 		}
 	}
 	for _, r := range d.runners {
-		if r.caller == nil && wanted > max(spare, 0) {
+		if r.mode != outsideCall && wanted > max(spare, 0) {
 			r.slots = 1 + (r.slots-1)*max(spare, 0)/wanted
 		}
 	}

@@ -109,7 +109,7 @@ func (d *Dispatcher) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	for _, r := range d.runners {
 		r.attempts = attempts
-		if r.sql != nil {
+		if r.mode == batched {
 			running.Go(func() { newBatchLoop(r).run(ctx) })
 		} else {
 			running.Go(func() { newLeaseLoop(r).run(ctx) })

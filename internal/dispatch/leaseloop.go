@@ -18,8 +18,8 @@ const (
 	leaseGrace = 5 * time.Second
 	// txLease need only last until a Go handler's transaction has locked its row.
 	txLease = 5 * time.Second
-	// straggle is the longest that free slots wait for more to become free.
-	straggle = 2 * time.Millisecond
+	// slotGatherTime is the longest that free slots wait for more to become free.
+	slotGatherTime = 2 * time.Millisecond
 	// lastSettling is how long results may take to be recorded after a drain has run out.
 	lastSettling = 2 * time.Second
 )
@@ -42,7 +42,7 @@ func newLeaseLoop(r *runner) *leaseLoop {
 }
 
 func (r *runner) leaseTime() time.Duration {
-	if r.caller == nil {
+	if r.mode == ownTransaction {
 		return txLease
 	}
 	return r.timeout() + leaseGrace
@@ -84,7 +84,7 @@ func (l *leaseLoop) gather() {
 	if l.running <= l.slots/2 || l.running == l.slots || !l.queue.pending() {
 		return
 	}
-	moment := time.NewTimer(straggle)
+	moment := time.NewTimer(slotGatherTime)
 	defer moment.Stop()
 	for l.running > l.slots/2 {
 		select {
@@ -97,12 +97,12 @@ func (l *leaseLoop) gather() {
 }
 
 func (l *leaseLoop) collect(res *result) {
-	l.running, l.runningBytes = l.running-1, l.runningBytes-int(res.Bytes)
+	l.running, l.runningBytes = l.running-1, l.runningBytes-int(res.Size)
 	if res.recorded {
 		l.announce(res)
 		return
 	}
-	if l.caller != nil && *l.handler.Config.Breaker {
+	if l.mode == outsideCall && *l.handler.Config.Breaker {
 		l.guard(res)
 	}
 	l.decide(res)
@@ -111,10 +111,10 @@ func (l *leaseLoop) collect(res *result) {
 
 func (l *leaseLoop) guard(res *result) {
 	wasOpen := l.breaker.isOpen.Load()
-	for _, wronged := range l.breaker.observe(res, time.Now()) {
-		wronged.Outcome, wronged.exhausted = handler.Postponed, false
-		if !slices.Contains(l.unsettled, wronged) {
-			l.unsettled = append(l.unsettled, wronged)
+	for _, revived := range l.breaker.observe(res, time.Now()) {
+		revived.Outcome, revived.exhausted = handler.Postponed, false
+		if !slices.Contains(l.unsettled, revived) {
+			l.unsettled = append(l.unsettled, revived)
 		}
 	}
 	if isOpen := l.breaker.isOpen.Load(); isOpen && !wasOpen {
@@ -157,7 +157,7 @@ func (l *leaseLoop) step(ctx context.Context, mayStart bool) bool {
 func (l *leaseLoop) exchange(ctx context.Context, want int) error {
 	p := l.DB.Pipeline(store.Limits{Lock: time.Second})
 	if len(l.unsettled) > 0 {
-		_ = p.Settle(ctx, l.settlement(l.unsettled...)) // Only queued: its error is the pipeline's.
+		p.QueueSettle(l.settlement(l.unsettled...))
 	}
 	// The deadline starts before the lease, so no call is running when its lease runs out.
 	deadline := time.Now().Add(l.timeout() + leaseGrace/2)
@@ -180,7 +180,7 @@ func (l *leaseLoop) exchange(ctx context.Context, want int) error {
 		return err
 	}
 	for _, d := range deliveries {
-		l.running, l.runningBytes = l.running+1, l.runningBytes+int(d.Bytes)
+		l.running, l.runningBytes = l.running+1, l.runningBytes+int(d.Size)
 		go func() { l.results <- l.try(d, deadline) }()
 	}
 	return nil
@@ -191,7 +191,7 @@ func (l *leaseLoop) lease(ctx context.Context, p store.Pipeline, want int) ([]*d
 	token := rand.Int64N(math.MaxInt64) + 1
 	deliveries, err := l.claim(ctx, p.Queries, store.ClaimParams{
 		Want: int32(want), MaxBytes: int32(maxClaimedBytes - l.runningBytes),
-		Token: token, LeaseMs: store.Millis(l.leaseTime()), Repeatable: l.caller == nil || l.caller.Repeatable(),
+		Token: token, LeaseMs: store.Millis(l.leaseTime()), Repeatable: l.mode == ownTransaction || l.caller.Repeatable(),
 	})
 	if store.IsOutage(err) {
 		l.lostTokens = append(l.lostTokens, token)

@@ -17,11 +17,24 @@ import (
 // maxClaimedBytes bounds the bodies that one handler holds, apart from one large event.
 const maxClaimedBytes = 16 << 20
 
-// runner is one handler on this replica. One of sql, inTx and caller is set.
+// mode is how a handler's attempts are made and recorded.
+type mode int
+
+const (
+	// batched attempts run sql statements in the transaction that claims their deliveries.
+	batched mode = iota
+	// ownTransaction attempts take a lease, and then run a Go function in a transaction that ends it.
+	ownTransaction
+	// outsideCall attempts take a lease, and then do something that no rollback undoes.
+	outsideCall
+)
+
+// runner is one handler on this replica. Its mode says which of sql, inTx and caller is set.
 type runner struct {
 	*Dispatcher
 
 	handler   *catalog.Handler
+	mode      mode
 	log       *zap.Logger
 	queue     *queue
 	followers []*runner
@@ -68,8 +81,8 @@ func (r *runner) claim(ctx context.Context, q *store.Queries, ask store.ClaimPar
 	var last time.Time
 	for i, row := range rows {
 		deliveries[i] = &delivery{ClaimRow: row, class: c, token: ask.Token}
-		if row.WasDue.After(last) {
-			last = row.WasDue
+		if row.DueAt.After(last) {
+			last = row.DueAt
 		}
 	}
 	if scanning && len(rows) > 0 && (len(rows) == int(ask.Want) || sizeOf(deliveries) >= int(ask.MaxBytes)) {
@@ -80,7 +93,7 @@ func (r *runner) claim(ctx context.Context, q *store.Queries, ask store.ClaimPar
 
 func sizeOf(deliveries []*delivery) (bytes int) {
 	for _, d := range deliveries {
-		bytes += int(d.Bytes)
+		bytes += int(d.Size)
 	}
 	return bytes
 }
@@ -140,10 +153,10 @@ func (r *runner) backOff(err error) {
 	r.idleUntil = time.Now().Add(pause)
 }
 
-// undecided tries "when" again for a delivery whose condition failed at admission.
+// recheck tries "when" again for a delivery whose condition failed at admission.
 // It gives a verdict unless the handler should run.
-func (r *runner) undecided(d *delivery) (handler.Verdict, bool) {
-	if !d.Undecided {
+func (r *runner) recheck(d *delivery) (handler.Verdict, bool) {
+	if !d.Recheck {
 		return handler.Verdict{}, false
 	}
 	wanted, err := r.handler.Wants(d.event.View())
@@ -155,14 +168,14 @@ func (r *runner) undecided(d *delivery) (handler.Verdict, bool) {
 
 func (r *runner) attempt(d *delivery) handler.Attempt {
 	return handler.Attempt{
-		Event: d.event, Number: int(d.Spent) + 1, Replays: int(d.Replayed),
+		Event: d.event, Number: int(d.Attempts) + 1, Replays: int(d.Replays),
 		IdempotencyKey: event.NewKey(string(d.event.Key[:]), r.handler.Scope).String(),
 		Doubt:          time.Duration(d.DoubtMs) * time.Millisecond,
 	}
 }
 
 // unblock queues the release of whatever waits for deliveries that this transaction ends.
-func (r *runner) unblock(ctx context.Context, p store.Pipeline, deliveries ...*delivery) {
+func (r *runner) unblock(p store.Pipeline, deliveries ...*delivery) {
 	ended := store.UnblockParams{HandlerID: r.handler.ID, Seqs: make([]int64, len(deliveries))}
 	for i, d := range deliveries {
 		ended.Seqs[i] = d.Seq
@@ -170,7 +183,7 @@ func (r *runner) unblock(ctx context.Context, p store.Pipeline, deliveries ...*d
 			ended.OrderKeys = append(ended.OrderKeys, d.OrderKey)
 		}
 	}
-	_ = p.Unblock(ctx, ended) // Only queued: its error is the pipeline's.
+	store.Queue(p, (*store.Queries).Unblock, ended)
 }
 
 // wakeSuccessors points the queues at the work that an ended delivery may have released.

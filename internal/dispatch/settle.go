@@ -72,13 +72,13 @@ func (r *runner) blameless(ctx context.Context, session *store.Session, err erro
 func (r *runner) decide(res *result) {
 	res.Detail = event.Printable(res.Detail, maxDetailBytes)
 	res.Wait = min(max(res.Wait, 0), maxAskedWait)
-	inDoubt := r.caller != nil && (res.MayHaveActed || res.DoubtMs > 0)
+	inDoubt := r.mode == outsideCall && (res.MayHaveActed || res.DoubtMs > 0)
 	if res.Outcome == handler.Retry {
 		schedule := r.handler.Config.Retry
-		if res.exhausted = int(res.Spent)+1 >= schedule.Attempts; res.exhausted {
+		if res.exhausted = int(res.Attempts)+1 >= schedule.Attempts; res.exhausted {
 			res.Outcome = handler.Failed
 		} else if !res.Exact {
-			res.Wait = max(res.Wait, backoff(schedule, int(res.Spent)))
+			res.Wait = max(res.Wait, backoff(schedule, int(res.Attempts)))
 		}
 	}
 	// A bulk replay takes what failed, so nothing that may have happened may be called that.
@@ -104,7 +104,7 @@ func (r *runner) settlement(results ...*result) store.SettleParams {
 		}
 		rows.Seqs = append(rows.Seqs, res.Seq)
 		rows.Tokens = append(rows.Tokens, res.token)
-		rows.Spent = append(rows.Spent, res.Spent)
+		rows.Attempts = append(rows.Attempts, res.Attempts)
 		rows.Outcomes = append(rows.Outcomes, string(res.Outcome))
 		rows.Details = append(rows.Details, res.Detail)
 		rows.WaitsMs = append(rows.WaitsMs, store.Millis(res.Wait))
@@ -137,6 +137,6 @@ func (r *runner) announce(res *result) {
 	if level != zap.InfoLevel {
 		why = zap.String("error", res.Detail)
 	}
-	line.Write(zap.String("event_id", res.event.ID), zap.Int32("attempt", res.Spent+1),
+	line.Write(zap.String("event_id", res.event.ID), zap.Int32("attempt", res.Attempts+1),
 		zap.String("outcome", string(res.Outcome)), why, zap.Duration("latency", res.latency))
 }

@@ -17,13 +17,13 @@ func (r *runner) try(d *delivery, deadline time.Time) *result {
 	ctx, cancel := context.WithDeadline(r.attempts, end)
 	defer cancel()
 	ctx, span := r.Telemetry.StartAttempt(ctx, d.event, r.handler.Name, attempt.Number)
-	verdict, decided := r.undecided(d)
+	verdict, decided := r.recheck(d)
 	switch {
 	case decided:
 		res.Verdict = verdict
 	case ctx.Err() != nil || end.After(deadline):
 		res.Verdict = postponed("the attempt could not start in time", 0)
-	case r.caller == nil:
+	case r.mode == ownTransaction:
 		r.tryInTx(ctx, attempt, res)
 	case attempt.Doubt > 0 && !r.caller.Repeatable():
 		res.Verdict = handler.Verdict{Outcome: handler.InDoubt, Detail: "an earlier attempt may have had its effect, and the handler is no longer idempotent"}
@@ -55,7 +55,7 @@ func (r *runner) tryInTx(ctx context.Context, attempt handler.Attempt, res *resu
 	revoke()
 	if !session.InTransaction() && !session.Conn().IsClosed() {
 		// If that was a commit, this settles nothing; but what waited for the delivery must go on.
-		r.unblock(ctx, session.Pipeline, res.delivery)
+		r.unblock(session.Pipeline, res.delivery)
 		_ = session.Flush(ctx)
 		res.Verdict = handler.Verdict{Outcome: handler.InDoubt, Detail: "the handler ended its transaction through Conn: " + store.ErrTransactionControl.Error()}
 		return
@@ -64,7 +64,7 @@ func (r *runner) tryInTx(ctx context.Context, attempt handler.Attempt, res *resu
 		const inFailedTransaction = "25P02"
 		session.ResumeRole(ctx)
 		if followers > 0 || res.OrderKey != "" {
-			r.unblock(ctx, session.Pipeline, res.delivery)
+			r.unblock(session.Pipeline, res.delivery)
 		}
 		if err = session.Commit(ctx); store.SQLState(err) == inFailedTransaction {
 			err = errors.New("the handler returned nil, but one of its statements had failed: return that error")

@@ -82,7 +82,7 @@ func (r *runner) endLeases(ctx context.Context, unusedToken int64) error {
 		}
 		for _, lease := range leases {
 			res := &result{delivery: &delivery{
-				ClaimRow: store.ClaimRow{Seq: lease.EventSeq, Spent: lease.Attempts}, token: *lease.Lease, event: &event.Event{ID: lease.EventID},
+				ClaimRow: store.ClaimRow{Seq: lease.EventSeq, Attempts: lease.Attempts}, token: *lease.Lease, event: &event.Event{ID: lease.EventID},
 			}}
 			switch {
 			case unusedToken != 0:
@@ -97,7 +97,8 @@ func (r *runner) endLeases(ctx context.Context, unusedToken int64) error {
 			r.decide(res)
 			results = append(results, res)
 		}
-		return q.Settle(ctx, r.settlement(results...))
+		_, err = q.Settle(ctx, r.settlement(results...))
+		return err
 	})
 	if err != nil {
 		return err

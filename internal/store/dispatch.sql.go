@@ -11,9 +11,9 @@ import (
 )
 
 const claim = `-- name: Claim :many
-select seq::bigint, was_due::timestamptz, spent::integer, replayed::integer, bytes::integer, undecided::boolean,
-    coalesce(lane, '')::text as order_key,
-    (case when doubted is null then 0 else greatest(1, extract(epoch from now() - doubted) * 1000) end)::bigint as doubt_ms,
+select seq::bigint, due_at::timestamptz, attempts::integer, replays::integer, size::integer, recheck::boolean,
+    coalesce(order_key, '')::text as order_key,
+    (case when doubt_since is null then 0 else greatest(1, extract(epoch from now() - doubt_since) * 1000) end)::bigint as doubt_ms,
     now()::timestamptz as claimed_at
 from fn.claim($1::integer, $2::boolean, $3::timestamptz, $4::bigint[],
     $5::integer, $6::integer, $7::bigint, $8::integer, $9::boolean)
@@ -33,11 +33,11 @@ type ClaimParams struct {
 
 type ClaimRow struct {
 	Seq       int64
-	WasDue    time.Time
-	Spent     int32
-	Replayed  int32
-	Bytes     int32
-	Undecided bool
+	DueAt     time.Time
+	Attempts  int32
+	Replays   int32
+	Size      int32
+	Recheck   bool
 	OrderKey  string
 	DoubtMs   int64
 	ClaimedAt time.Time
@@ -64,11 +64,11 @@ func (q *Queries) Claim(ctx context.Context, arg ClaimParams) ([]ClaimRow, error
 		var i ClaimRow
 		if err := rows.Scan(
 			&i.Seq,
-			&i.WasDue,
-			&i.Spent,
-			&i.Replayed,
-			&i.Bytes,
-			&i.Undecided,
+			&i.DueAt,
+			&i.Attempts,
+			&i.Replays,
+			&i.Size,
+			&i.Recheck,
 			&i.OrderKey,
 			&i.DoubtMs,
 			&i.ClaimedAt,
@@ -242,16 +242,16 @@ func (q *Queries) ResetSession(ctx context.Context) error {
 	return err
 }
 
-const settle = `-- name: Settle :exec
+const settle = `-- name: Settle :one
 select fn.settle($1::integer, $2::bigint[], $3::bigint[], $4::integer[],
-    $5::text[], $6::text[], $7::integer[], $8::boolean[], $9::text[])
+    $5::text[], $6::text[], $7::integer[], $8::boolean[], $9::text[])::integer as applied
 `
 
 type SettleParams struct {
 	HandlerID int32
 	Seqs      []int64
 	Tokens    []int64
-	Spent     []int32
+	Attempts  []int32
 	Outcomes  []string
 	Details   []string
 	WaitsMs   []int32
@@ -259,44 +259,12 @@ type SettleParams struct {
 	OrderKeys []string
 }
 
-func (q *Queries) Settle(ctx context.Context, arg SettleParams) error {
-	_, err := q.db.Exec(ctx, settle,
+func (q *Queries) Settle(ctx context.Context, arg SettleParams) (int32, error) {
+	row := q.db.QueryRow(ctx, settle,
 		arg.HandlerID,
 		arg.Seqs,
 		arg.Tokens,
-		arg.Spent,
-		arg.Outcomes,
-		arg.Details,
-		arg.WaitsMs,
-		arg.Doubts,
-		arg.OrderKeys,
-	)
-	return err
-}
-
-const settleAndCount = `-- name: SettleAndCount :one
-select fn.settle($1::integer, $2::bigint[], $3::bigint[], $4::integer[],
-    $5::text[], $6::text[], $7::integer[], $8::boolean[], $9::text[])::integer as applied
-`
-
-type SettleAndCountParams struct {
-	HandlerID int32
-	Seqs      []int64
-	Tokens    []int64
-	Spent     []int32
-	Outcomes  []string
-	Details   []string
-	WaitsMs   []int32
-	Doubts    []bool
-	OrderKeys []string
-}
-
-func (q *Queries) SettleAndCount(ctx context.Context, arg SettleAndCountParams) (int32, error) {
-	row := q.db.QueryRow(ctx, settleAndCount,
-		arg.HandlerID,
-		arg.Seqs,
-		arg.Tokens,
-		arg.Spent,
+		arg.Attempts,
 		arg.Outcomes,
 		arg.Details,
 		arg.WaitsMs,

@@ -2,14 +2,15 @@ package store
 
 import (
 	"context"
+	"errors"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// Pipeline sends generated queries in one round trip. Those that return nothing are queued;
-// the first that returns rows, or Flush, sends them all.
+// Pipeline sends generated queries in one round trip. Queue and the Queue methods only add
+// to it. Flush, or a call of any generated query, sends them all and reports their first error.
 //
 // A pipeline from DB.Pipeline commits as it is sent, so its caller has no part in the
 // transaction and cannot hold a lock by freezing. A Session's belongs to its open transaction.
@@ -17,6 +18,8 @@ type Pipeline struct {
 	*Queries
 
 	sender *pipe
+	// queue has the same queries, but only adds them to the sender.
+	queue *Queries
 }
 
 // batcher is a pool or a connection.
@@ -61,20 +64,28 @@ func (r *pooledResults) Close() error {
 
 func newPipeline(to batcher) Pipeline {
 	sender := &pipe{to: to, batch: &pgx.Batch{}}
-	return Pipeline{Queries: On(sender), sender: sender}
+	return Pipeline{Queries: On(sender), sender: sender, queue: On(queuer{sender})}
 }
 
 func (p Pipeline) begin(work BeginWorkParams) *pgx.QueuedQuery {
-	p.Queue("begin isolation level read committed")
+	p.QueueSQL("begin isolation level read committed")
 	return p.beginWork(work)
 }
 
 func (p Pipeline) beginWork(work BeginWorkParams) *pgx.QueuedQuery {
-	return p.Queue(resolved(beginWork), work.Replica, work.LockMs, work.StatementMs, work.ForUsers)
+	return p.QueueSQL(resolved(beginWork), work.Replica, work.LockMs, work.StatementMs, work.ForUsers)
 }
 
-// Queue adds a statement that sqlc does not know: a handler's own.
-func (p Pipeline) Queue(sql string, args ...any) *pgx.QueuedQuery {
+// Queue adds a generated query that returns nothing, such as (*Queries).Unblock.
+func Queue[Arg any](p Pipeline, query func(*Queries, context.Context, Arg) error, arg Arg) {
+	_ = query(p.queue, context.Background(), arg) // A queuer has no errors.
+}
+
+// QueueSettle adds Settle, for a caller that does not need its count.
+func (p Pipeline) QueueSettle(arg SettleParams) { _, _ = p.queue.Settle(context.Background(), arg) }
+
+// QueueSQL adds a statement that sqlc does not know.
+func (p Pipeline) QueueSQL(sql string, args ...any) *pgx.QueuedQuery {
 	return p.sender.batch.Queue(sql, args...)
 }
 
@@ -97,9 +108,13 @@ func (p *pipe) send(ctx context.Context) pgx.BatchResults {
 	return p.to.SendBatch(ctx, batch)
 }
 
-func (p *pipe) Exec(_ context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
-	p.batch.Queue(sql, args...)
-	return pgconn.CommandTag{}, nil
+func (p *pipe) Exec(ctx context.Context, sql string, args ...any) (tag pgconn.CommandTag, err error) {
+	p.batch.Queue(sql, args...).Exec(func(got pgconn.CommandTag) error {
+		tag = got
+		return nil
+	})
+	err = p.send(ctx).Close()
+	return tag, err
 }
 
 func (p *pipe) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
@@ -161,4 +176,24 @@ func (r lastRow) Scan(dest ...any) error {
 		return err
 	}
 	return scanned
+}
+
+// queuer is a DBTX that adds statements to a pipe, and has no results.
+type queuer struct{ to *pipe }
+
+var errQueued = errors.New("the query is only queued")
+
+func (q queuer) Exec(_ context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
+	q.to.batch.Queue(sql, args...)
+	return pgconn.CommandTag{}, nil
+}
+
+func (q queuer) Query(_ context.Context, sql string, args ...any) (pgx.Rows, error) {
+	q.to.batch.Queue(sql, args...)
+	return nil, errQueued
+}
+
+func (q queuer) QueryRow(_ context.Context, sql string, args ...any) pgx.Row {
+	q.to.batch.Queue(sql, args...)
+	return lastRow{err: errQueued}
 }

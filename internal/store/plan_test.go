@@ -40,8 +40,8 @@ func TestPlansForEmptyTablesSuitFullOnes(t *testing.T) {
 			return len(answer.Duplicates), err
 		},
 		"settle": func(n byte) (int, error) {
-			applied, err := q.SettleAndCount(ctx, store.SettleAndCountParams{
-				HandlerID: 1, Seqs: []int64{-int64(n)}, Tokens: []int64{7}, Spent: []int32{0}, Outcomes: []string{"done"},
+			applied, err := q.Settle(ctx, store.SettleParams{
+				HandlerID: 1, Seqs: []int64{-int64(n)}, Tokens: []int64{7}, Attempts: []int32{0}, Outcomes: []string{"done"},
 			})
 			return int(applied), err
 		},

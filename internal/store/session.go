@@ -53,11 +53,11 @@ func (s *Session) Limit(limits Limits) { s.beginWork(s.db.usersWork(limits)) }
 
 // ResumeRole queues a return to the role that the transaction began with, which users'
 // statements may have changed.
-func (s *Session) ResumeRole(ctx context.Context) { _ = s.SetRole(ctx, s.role) }
+func (s *Session) ResumeRole(context.Context) { Queue(s.Pipeline, (*Queries).SetRole, s.role) }
 
 // Commit sends what is queued and commits.
 func (s *Session) Commit(ctx context.Context) error {
-	s.Queue("commit").Exec(func(tag pgconn.CommandTag) error {
+	s.QueueSQL("commit").Exec(func(tag pgconn.CommandTag) error {
 		if tag.String() != "COMMIT" {
 			return pgx.ErrTxCommitRollback
 		}
@@ -96,3 +96,6 @@ func (db *DB) Trials(ctx context.Context) func(fn func(*pgconn.PgConn) error) er
 		return fn(tx.Conn().PgConn())
 	}
 }
+
+// QueueResetSession adds ResetSession.
+func (s *Session) QueueResetSession() { _ = s.queue.ResetSession(context.Background()) }
