@@ -1,13 +1,3 @@
--- put_schema_last is for a role named onceward, whose "$user" is our schema: its tables must not
--- hide the user's. It lasts until the end of the transaction.
-create function fn.put_schema_last() returns text
-language plpgsql as $$
-begin
-    return set_config('search_path', (
-        select string_agg(quote_ident(name), ',' order by name = 'onceward', place)
-        from unnest(current_schemas(false)) with ordinality path (name, place)), true);
-end $$;
-
 -- enqueue adds deliveries, in the order given. An empty order key or a zero predecessor means none.
 create function fn.enqueue(
     seqs bigint[], handler_ids integer[], sizes integer[], order_keys text[], predecessors integer[],

@@ -1,12 +1,21 @@
 -- name: BeginWork :exec
 -- Starts every transaction of a replica. The shared lock tells the other replicas whose it is,
 -- so that they can end it if this one freezes. A zero leaves a limit as it is.
-select current_setting('role'), pg_advisory_xact_lock_shared(1869505381, @replica::integer),
+select pg_advisory_xact_lock_shared(1869505381, @replica::integer),
     case when current_setting('synchronous_commit') = 'off' then set_config('synchronous_commit', 'on', true) end,
     case when @lock_ms::integer > 0 then set_config('lock_timeout', (@lock_ms::integer)::text, true) end,
     case when @statement_ms::integer > 0 then set_config('statement_timeout', (@statement_ms::integer)::text, true)
         || set_config('idle_in_transaction_session_timeout', (sqlc.arg(statement_ms)::integer + 10000)::text, true) end,
-    case when @for_users::boolean and 'onceward' = any(current_schemas(false)) then fn.put_schema_last() end;
+    -- Postgres 17 added this setting.
+    case when current_setting('transaction_timeout', true) <> '0' then set_config('transaction_timeout', '0', true) end;
+
+-- name: BeginSession :one
+-- Starts a transaction that users' statements share. For a role named onceward, "$user" is our
+-- schema, which goes last so that its tables do not hide the user's.
+select current_setting('role')::text as role
+where case when 'onceward' <> all(current_schemas(false)) then '' else set_config('search_path', (
+    select string_agg(quote_ident(name), ',' order by name = 'onceward', place)
+    from unnest(current_schemas(false)) with ordinality path (name, place)), true) end is not null;
 
 -- name: Enqueue :exec
 select fn.enqueue(@seqs::bigint[], @handler_ids::integer[], @sizes::integer[], @order_keys::text[],

@@ -87,7 +87,7 @@ func (a *App) build(ctx context.Context) (err error) {
 	}
 	if a.Pool != nil {
 		a.db = store.Borrow(a.Pool)
-	} else if a.db, err = store.Open(ctx, string(cfg.Database), dispatch.Connections(cfg, a.Bindings)); err != nil {
+	} else if a.db, err = store.Open(ctx, string(cfg.Database), 0); err != nil {
 		return err
 	}
 	if a.db.Pool.Config().MaxConns < store.MinConns {
@@ -103,6 +103,7 @@ func (a *App) build(ctx context.Context) (err error) {
 	}
 	a.dispatcher, err = dispatch.New(dispatch.Options{
 		DB: a.db, Config: cfg, Catalog: a.catalog, Bindings: a.Bindings, JetStream: a.js, Log: a.Log, Telemetry: a.telemetry,
+		Problems: &a.problems,
 	})
 	if err != nil {
 		return err

@@ -41,14 +41,14 @@ type batch struct {
 	parts     []store.ClaimParams
 }
 
-// beginBatch returns nil when nothing is due.
-func (r *runner) beginBatch(ask store.ClaimParams) (*batch, error) {
-	ctx, cancel := context.WithTimeout(r.attempts, queryTimeout)
-	defer cancel()
-	session, err := r.DB.Session(ctx, store.Limits{Statement: queryTimeout})
+// beginBatch waits for a connection until ctx ends. It returns nil when nothing is due.
+func (r *runner) beginBatch(ctx context.Context, ask store.ClaimParams) (*batch, error) {
+	session, err := r.DB.HandlerSession(ctx, r.handler.Name, store.Limits{Statement: queryTimeout})
 	if err != nil {
 		return nil, err
 	}
+	ctx, cancel := context.WithTimeout(r.attempts, queryTimeout)
+	defer cancel()
 	deliveries, err := r.claim(ctx, session.Queries, ask)
 	if len(deliveries) == 0 {
 		session.Release()

@@ -58,7 +58,7 @@ func (l *batchLoop) run(ctx context.Context) {
 		}
 		var timer <-chan time.Time
 		if wait, wanted := l.nextStart(); wanted && wait <= 0 {
-			l.start()
+			l.start(ctx)
 			continue
 		} else if wanted {
 			timer = time.After(wait)
@@ -78,7 +78,7 @@ func (l *batchLoop) run(ctx context.Context) {
 
 // nextStart says whether another batch is wanted, and how soon.
 func (l *batchLoop) nextStart() (time.Duration, bool) {
-	if l.running >= l.slots || l.runningBytes >= maxClaimedBytes || (len(l.parts) == 0 && !l.queue.pending()) {
+	if l.busy() >= l.slots || l.runningBytes >= maxClaimedBytes || (len(l.parts) == 0 && !l.queue.pending()) {
 		return 0, false
 	}
 	var spacing time.Duration
@@ -100,7 +100,11 @@ func (l *batchLoop) nextStart() (time.Duration, bool) {
 func (l *batchLoop) takingTurns() bool { return l.size > 1 && time.Now().Before(l.turnsUntil) }
 
 // start claims here, one claim at a time, and leaves the statements to a goroutine.
-func (l *batchLoop) start() {
+func (l *batchLoop) start(ctx context.Context) {
+	if l.occupy(1, l.slots) == 0 {
+		return
+	}
+	defer func(occupied int) { l.vacate(occupied - l.running) }(l.running + 1)
 	ask := store.ClaimParams{MaxBytes: maxBatchBytes}
 	if len(l.parts) > 0 {
 		ask, l.parts = l.parts[0], l.parts[1:]
@@ -108,8 +112,8 @@ func (l *batchLoop) start() {
 		return
 	}
 	l.lastStart, l.lastWasFull = time.Now(), false
-	b, err := l.beginBatch(ask)
-	if err != nil {
+	b, err := l.beginBatch(ctx, ask)
+	if err != nil && ctx.Err() == nil {
 		l.backOff(err)
 	}
 	if b == nil {
@@ -121,6 +125,7 @@ func (l *batchLoop) start() {
 	go func() {
 		b.run()
 		l.ended <- b
+		l.vacate(1)
 	}()
 }
 

@@ -2,9 +2,12 @@ package dispatch
 
 import (
 	"slices"
-	"sync/atomic"
+	"sync"
 	"time"
 
+	"go.uber.org/zap"
+
+	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/handler"
 )
 
@@ -18,44 +21,68 @@ const (
 )
 
 // breaker keeps a target's outage from spending the attempts of its backlog.
-// Only isOpen may be used outside the handler's loop.
 type breaker struct {
-	isOpen    atomic.Bool
+	mu        sync.Mutex
+	open      bool
 	streak    []*result
 	probeWait time.Duration
 	nextProbe time.Time
 }
 
-// observe takes a result before it is decided, and spares its attempt during an outage. As
-// it opens, it returns the streak's earlier results whose last attempt the outage took.
-func (b *breaker) observe(res *result, now time.Time) (revived []*result) {
+// conclude passes a result through the breaker and the retry schedule. If it opens the breaker,
+// conclude returns new results for the events whose last attempt the outage has already used up.
+func (r *runner) conclude(res *result) (revived []*result) {
+	if r.mode == outsideCall && *r.handler.Config.Breaker {
+		unspared, wasOpen := *res, r.breaker.isOpen()
+		r.decide(&unspared)
+		var spared bool
+		if spared, revived = r.breaker.observe(&unspared, time.Now()); spared && res.Outcome == handler.Retry {
+			res.Outcome = handler.Postponed
+		}
+		if spared && !wasOpen {
+			r.log.Warn("circuit breaker opened: work waits for the target", zap.Error(res.failure()))
+		} else if wasOpen && res.Health == handler.Answering {
+			r.log.Info("circuit breaker closed")
+		}
+	}
+	r.decide(res)
+	return revived
+}
+
+// observe takes a decided result, and says whether an outage spares its attempt.
+func (b *breaker) observe(res *result, now time.Time) (spared bool, revived []*result) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	repeat := slices.IndexFunc(b.streak, func(earlier *result) bool { return earlier.Seq == res.Seq })
 	switch {
 	case res.Health == handler.Untested:
-		return nil
 	case res.Health == handler.Answering:
-		b.streak = nil
-		b.isOpen.Store(false)
-		return nil
-	case b.isOpen.Load():
+		b.streak, b.open = nil, false
+	case b.open:
 		b.delayProbe(res, now)
+		return true, nil
 	case repeat >= 0:
-		b.streak[repeat] = res
-		return nil
+		b.streak[repeat] = withoutBody(res)
 	case res.Health == handler.Faulty && res.Attempts > 0:
-		return nil // An event that fails again may be poison, and says nothing new of the target.
+		// An event that fails again may be poison, and says nothing new of the target.
 	case len(b.streak)+1 < breakerStreak:
-		b.streak = append(b.streak, res)
-		return nil
+		b.streak = append(b.streak, withoutBody(res))
 	default:
 		revived = slices.DeleteFunc(b.streak, func(earlier *result) bool { return !earlier.exhausted })
-		b.streak, b.probeWait, b.nextProbe = nil, firstProbeWait, now.Add(firstProbeWait)
-		b.isOpen.Store(true)
+		for _, earlier := range revived {
+			earlier.Outcome, earlier.exhausted = handler.Postponed, false
+		}
+		b.streak, b.open, b.probeWait, b.nextProbe = nil, true, firstProbeWait, now.Add(firstProbeWait)
+		return true, revived
 	}
-	if res.Outcome == handler.Retry {
-		res.Outcome = handler.Postponed
-	}
-	return revived
+	return false, nil
+}
+
+// withoutBody copies what settling a result needs.
+func withoutBody(res *result) *result {
+	kept, d := *res, *res.delivery
+	kept.delivery, d.event = &d, &event.Event{ID: res.event.ID}
+	return &kept
 }
 
 func (b *breaker) delayProbe(res *result, now time.Time) {
@@ -70,13 +97,28 @@ func (b *breaker) delayProbe(res *result, now time.Time) {
 	b.nextProbe = now.Add(b.probeWait)
 }
 
-// admits is how many more attempts may start: all that are free, or one probe at a time.
-func (b *breaker) admits(free, running int, now time.Time) int {
+// limit is how many attempts may run at once: all slots, or one probe. If it is 0, the next
+// probe may start after the wait.
+func (b *breaker) limit(slots int, now time.Time) (limit int, wait time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	switch {
-	case !b.isOpen.Load():
-		return free
-	case running == 0 && !now.Before(b.nextProbe):
-		return 1
+	case !b.open:
+		return slots, 0
+	case now.Before(b.nextProbe):
+		return 0, b.nextProbe.Sub(now)
 	}
-	return 0
+	return 1, 0
+}
+
+func (b *breaker) isOpen() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.open
+}
+
+func (b *breaker) close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.streak, b.open = nil, false
 }

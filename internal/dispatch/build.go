@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,16 +11,12 @@ import (
 	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/handler"
-	"github.com/onceward/onceward/internal/store"
 )
-
-// sharedConns is how many connections the handlers that use the database share by default.
-const sharedConns = 24
 
 func (d *Dispatcher) newRunner(h *catalog.Handler) (r *runner, err error) {
 	settings := h.Config
 	r = &runner{
-		Dispatcher: d, handler: h, mode: outsideCall, slots: settings.Concurrency, queue: newQueue(),
+		Dispatcher: d, handler: h, mode: outsideCall, slots: settings.Concurrency,
 		log: d.Log.With(zap.String("source", h.Source.Name), zap.String("handler", h.Name)),
 	}
 	binding := d.Bindings[h.Name]
@@ -56,54 +51,4 @@ func (d *Dispatcher) refuseStrayBindings() error {
 		}
 	}
 	return nil
-}
-
-// Check has Postgres examine every sql handler. It must come before Run.
-func (d *Dispatcher) Check(ctx context.Context) (err error) {
-	try := d.DB.Trials(ctx)
-	var problems []error
-	for _, name := range slices.Sorted(maps.Keys(d.Catalog.Handlers)) {
-		r := d.runners[d.Catalog.Handlers[name]]
-		if r.mode != batched {
-			continue
-		}
-		if err := r.sql.Check(ctx, try); err != nil {
-			problems = append(problems, d.Config.Locate(err, "handlers", name))
-			continue
-		}
-		if r.changesSession = r.sql.ChangesSession(); !r.changesSession {
-			if r.changesSession, err = d.DB.ReachesSessionState(ctx, r.sql.Words()); err != nil {
-				return err
-			}
-		}
-	}
-	return errors.Join(problems...)
-}
-
-// Connections is how many a pool needs for a configuration's handlers.
-func Connections(cfg *config.Config, bindings handler.Bindings) int {
-	users, most, total := 0, 0, 0
-	for name, h := range cfg.Handlers {
-		if len(h.SQL) > 0 || bindings[name].Tx != nil {
-			users, most, total = users+1, max(most, h.Concurrency), total+h.Concurrency
-		}
-	}
-	return min(total, max(sharedConns, most+users-1))
-}
-
-// shareConnections gives each handler that holds connections a fixed part of the pool,
-// so that one that hangs cannot take another's.
-func (d *Dispatcher) shareConnections() {
-	size := int(d.DB.Pool.Config().MaxConns)
-	spare, wanted := max(size-store.CoreConns, size/2), 0
-	for _, r := range d.runners {
-		if r.mode != outsideCall {
-			spare, wanted = spare-1, wanted+r.slots-1
-		}
-	}
-	for _, r := range d.runners {
-		if r.mode != outsideCall && wanted > max(spare, 0) {
-			r.slots = 1 + (r.slots-1)*max(spare, 0)/wanted
-		}
-	}
 }

@@ -14,19 +14,21 @@ import (
 	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/handler"
+	"github.com/onceward/onceward/internal/health"
 	"github.com/onceward/onceward/internal/inbox"
+	"github.com/onceward/onceward/internal/loop"
 	"github.com/onceward/onceward/internal/store"
 	"github.com/onceward/onceward/internal/telemetry"
 )
 
-const (
-	// queryTimeout bounds each of the dispatcher's own statements.
-	queryTimeout = 10 * time.Second
-	// DrainTimeout is how long running attempts may go on after the order to stop.
-	DrainTimeout = 20 * time.Second
-)
+// queryTimeout bounds each of the dispatcher's own statements.
+const queryTimeout = 10 * time.Second
 
-// Options are a dispatcher's parts. JetStream is needed only by publish handlers.
+// DrainTimeout is the drain of release 0.1.0. The dispatcher follows Config.Drain.
+const DrainTimeout = 20 * time.Second
+
+// Options are a dispatcher's parts. JetStream is needed only by publish handlers, and Shared only
+// by a process that reloads.
 type Options struct {
 	DB        *store.DB
 	Config    *config.Config
@@ -35,6 +37,8 @@ type Options struct {
 	JetStream jetstream.JetStream
 	Log       *zap.Logger
 	Telemetry *telemetry.Telemetry
+	Problems  *health.Problems
+	Shared    *Shared
 }
 
 // Dispatcher has a runner for each handler. They share nothing that one could use up, so a
@@ -42,37 +46,53 @@ type Options struct {
 type Dispatcher struct {
 	Options
 
-	runners map[*catalog.Handler]*runner
-	recent  recentEvents
+	runners map[string]*runner
+	// byID may be called only once the catalog is registered.
+	byID func() map[int32]*runner
 }
 
 // New builds every handler, without touching the database.
 func New(options Options) (*Dispatcher, error) {
-	d := &Dispatcher{Options: options, runners: map[*catalog.Handler]*runner{}}
+	d := &Dispatcher{Options: options, runners: map[string]*runner{}}
+	if d.Shared == nil {
+		d.Shared = &Shared{}
+	}
 	for _, name := range slices.Sorted(maps.Keys(d.Catalog.Handlers)) {
-		h := d.Catalog.Handlers[name]
-		r, err := d.newRunner(h)
+		r, err := d.newRunner(d.Catalog.Handlers[name])
 		if err != nil {
 			return nil, d.Config.Locate(err, "handlers", name)
 		}
-		d.runners[h] = r
+		d.runners[name] = r
 	}
-	for h, r := range d.runners {
-		if h.After != nil {
-			d.runners[h.After].followers = append(d.runners[h.After].followers, r)
+	for _, r := range d.runners {
+		if first := r.handler.After; first != nil {
+			d.runners[first.Name].followers = append(d.runners[first.Name].followers, r)
 		}
 	}
+	d.byID = sync.OnceValue(func() map[int32]*runner {
+		byID := make(map[int32]*runner, len(d.runners))
+		for _, r := range d.runners {
+			byID[r.handler.ID], r.handlerState = r, d.Shared.stateOf(r.handler.ID)
+		}
+		return byID
+	})
 	return d, d.refuseStrayBindings()
 }
 
-// Queued is the inbox's hint of new work. Polling finds the same work without it, later.
+// Queued is the inbox's hint of new work, some of which may be for handlers that run elsewhere.
+// Polling finds the same work without it, later.
 func (d *Dispatcher) Queued(work []inbox.Work, due time.Time) {
-	d.recent.add(work)
-	var last *catalog.Handler
+	runners := d.byID()
+	elsewhere := func(w inbox.Work) bool { return runners[w.Handler.ID] == nil }
+	if slices.ContainsFunc(work, elsewhere) {
+		work = slices.DeleteFunc(slices.Clone(work), elsewhere)
+	}
+	d.Shared.recent.add(work)
+	var last int32
 	for _, w := range work {
-		if w.Handler != last && w.Predecessor == 0 {
-			d.runners[w.Handler].queue.wake(live, due)
-			last = w.Handler
+		if w.Handler.ID != last && w.Predecessor == 0 {
+			last = w.Handler.ID
+			runners[last].queue.wake(live, due)
 		}
 	}
 }
@@ -82,39 +102,46 @@ func (d *Dispatcher) HandlerIDs() []int32 { return d.idsWhere(func(*runner) bool
 
 // OpenBreakers lists the handlers whose circuit breaker is open on this replica.
 func (d *Dispatcher) OpenBreakers() []int32 {
-	return d.idsWhere(func(r *runner) bool { return r.breaker.isOpen.Load() })
+	return d.idsWhere(func(r *runner) bool { return r.breaker.isOpen() })
 }
 
 func (d *Dispatcher) idsWhere(keep func(*runner) bool) []int32 {
 	ids := []int32{}
-	for h, r := range d.runners {
+	for id, r := range d.byID() {
 		if keep(r) {
-			ids = append(ids, h.ID)
+			ids = append(ids, id)
 		}
 	}
 	return ids
 }
 
-// Run works until ctx ends. It then starts nothing more, and returns when the running
-// attempts are settled; those that outlast DrainTimeout are cancelled.
+// Run works until ctx ends. It then starts nothing more, and returns when the running attempts
+// are settled. Those that outlast the configuration's drain are cancelled.
 func (d *Dispatcher) Run(ctx context.Context) {
 	if len(d.runners) == 0 {
 		return
 	}
-	attempts, cancelAttempts := context.WithCancel(context.WithoutCancel(ctx))
+	attempts, cancelAttempts := outlast(ctx, time.Duration(d.Config.Drain))
 	defer cancelAttempts()
-	context.AfterFunc(ctx, func() { time.AfterFunc(DrainTimeout, cancelAttempts) })
 
-	d.shareConnections()
 	var running sync.WaitGroup
-	for _, r := range d.runners {
+	for _, r := range d.byID() {
 		r.attempts = attempts
-		if r.mode == batched {
-			running.Go(func() { newBatchLoop(r).run(ctx) })
-		} else {
-			running.Go(func() { newLeaseLoop(r).run(ctx) })
-		}
+		running.Go(func() { r.run(ctx) })
 	}
 	d.watch(ctx)
 	running.Wait()
+}
+
+// outlast gives a context that ends a while after its parent.
+func outlast(parent context.Context, by time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
+	stop := context.AfterFunc(parent, func() {
+		loop.Sleep(ctx, by)
+		cancel()
+	})
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }

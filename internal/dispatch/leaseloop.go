@@ -7,9 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"go.uber.org/zap"
-
-	"github.com/onceward/onceward/internal/handler"
 	"github.com/onceward/onceward/internal/store"
 )
 
@@ -18,6 +15,8 @@ const (
 	leaseGrace = 5 * time.Second
 	// txLease need only last until a Go handler's transaction has locked its row.
 	txLease = 5 * time.Second
+	// connectionWait is how long such a handler waits for a connection, well within its lease.
+	connectionWait = 2 * time.Second
 	// slotGatherTime is the longest that free slots wait for more to become free.
 	slotGatherTime = 2 * time.Millisecond
 	// lastSettling is how long results may take to be recorded after a drain has run out.
@@ -49,10 +48,9 @@ func (r *runner) leaseTime() time.Duration {
 }
 
 func (l *leaseLoop) run(ctx context.Context) {
-	records, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	records, giveUp := outlast(l.attempts, lastSettling)
 	defer giveUp()
-	context.AfterFunc(l.attempts, func() { time.AfterFunc(lastSettling, giveUp) })
-	stop := ctx.Done()
+	stop, signal := ctx.Done(), l.queue.signal
 	for records.Err() == nil && (ctx.Err() == nil || l.running > 0 || len(l.unsettled) > 0) {
 		l.gather()
 		var timer <-chan time.Time
@@ -60,19 +58,21 @@ func (l *leaseLoop) run(ctx context.Context) {
 			timer = time.After(wait)
 		} else if l.step(records, ctx.Err() == nil) || (ctx.Err() != nil && l.running == 0) {
 			continue
-		} else if wait := time.Until(l.breaker.nextProbe); wait > 0 {
+		} else if _, wait := l.breaker.limit(l.slots, time.Now()); wait > 0 {
 			timer = time.After(wait)
 		}
 		select {
 		case res := <-l.results:
 			l.collect(res)
 		case <-stop:
-			stop = nil
-		case <-l.queue.signal:
+			stop, signal = nil, nil // After a reload the signal is for the next dispatcher.
+		case <-signal:
 		case <-timer:
 		case <-records.Done():
 		}
 	}
+	// A Go function that ignores its context may never return.
+	l.vacate(l.running)
 }
 
 // gather collects the attempts that have ended. Under load it gives half the slots a moment to
@@ -98,29 +98,15 @@ func (l *leaseLoop) gather() {
 
 func (l *leaseLoop) collect(res *result) {
 	l.running, l.runningBytes = l.running-1, l.runningBytes-int(res.Size)
+	defer l.vacate(1)
+	for _, revived := range l.conclude(res) {
+		l.unsettled = slices.DeleteFunc(l.unsettled, func(earlier *result) bool { return earlier.Seq == revived.Seq })
+		l.unsettled = append(l.unsettled, revived)
+	}
 	if res.recorded {
 		l.announce(res)
-		return
-	}
-	if l.mode == outsideCall && *l.handler.Config.Breaker {
-		l.guard(res)
-	}
-	l.decide(res)
-	l.unsettled = append(l.unsettled, res)
-}
-
-func (l *leaseLoop) guard(res *result) {
-	wasOpen := l.breaker.isOpen.Load()
-	for _, revived := range l.breaker.observe(res, time.Now()) {
-		revived.Outcome, revived.exhausted = handler.Postponed, false
-		if !slices.Contains(l.unsettled, revived) {
-			l.unsettled = append(l.unsettled, revived)
-		}
-	}
-	if isOpen := l.breaker.isOpen.Load(); isOpen && !wasOpen {
-		l.log.Warn("circuit breaker opened: work waits for the target", zap.Error(res.failure()))
-	} else if wasOpen && !isOpen {
-		l.log.Info("circuit breaker closed")
+	} else {
+		l.unsettled = append(l.unsettled, res)
 	}
 }
 
@@ -128,8 +114,13 @@ func (l *leaseLoop) guard(res *result) {
 func (l *leaseLoop) step(ctx context.Context, mayStart bool) bool {
 	want := 0
 	if mayStart && l.runningBytes < maxClaimedBytes && l.queue.pending() {
-		want = l.breaker.admits(l.slots-l.running, l.running, time.Now())
+		limit, _ := l.breaker.limit(l.slots, time.Now())
+		if l.mode == ownTransaction {
+			limit = min(limit, l.DB.Lendable())
+		}
+		want = l.occupy(limit, limit)
 	}
+	defer func(occupied int) { l.vacate(occupied - l.running) }(l.running + want)
 	if want == 0 && len(l.unsettled) == 0 && (len(l.lostTokens) == 0 || !mayStart) {
 		return false
 	}

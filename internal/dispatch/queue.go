@@ -38,6 +38,11 @@ func (q *queue) wake(c class, since time.Time) {
 		q.since[c] = since
 	}
 	q.mu.Unlock()
+	q.notify()
+}
+
+// notify makes the handler's loop look again at what it may start.
+func (q *queue) notify() {
 	select {
 	case q.signal <- struct{}{}:
 	default:

@@ -32,20 +32,21 @@ const (
 // runner is one handler on this replica. Its mode says which of sql, inTx and caller is set.
 type runner struct {
 	*Dispatcher
+	// handlerState is set once the handler has its ID.
+	*handlerState
 
 	handler   *catalog.Handler
 	mode      mode
 	log       *zap.Logger
-	queue     *queue
 	followers []*runner
 	slots     int
-	breaker   breaker
 	// attempts ends when running attempts must stop.
 	attempts context.Context //nolint:containedctx // It spans every goroutine of the runner.
 	// idleUntil is when the next claim may be made, after a failure or under a rate.
 	idleUntil time.Time
 
 	sql            *handler.SQL
+	checked        bool
 	changesSession bool
 	inTx           func(ctx context.Context, tx pgx.Tx, attempt handler.Attempt) error
 	caller         handler.Caller
@@ -58,6 +59,21 @@ type delivery struct {
 	class class
 	token int64
 	event *event.Event
+}
+
+func (r *runner) run(ctx context.Context) {
+	if !*r.handler.Config.Breaker {
+		r.breaker.close() // It may have been open before a reload turned it off.
+	}
+	if r.mode == batched {
+		r.awaitCheck(ctx)
+		newBatchLoop(r).run(ctx)
+		return
+	}
+	newLeaseLoop(r).run(ctx)
+	if caller, ok := r.caller.(interface{ CloseIdleConnections() }); ok {
+		caller.CloseIdleConnections()
+	}
 }
 
 func (r *runner) timeout() time.Duration { return time.Duration(r.handler.Config.Timeout) }
@@ -100,7 +116,7 @@ func sizeOf(deliveries []*delivery) (bytes int) {
 
 // load gives each delivery its event.
 func (r *runner) load(ctx context.Context, q *store.Queries, deliveries []*delivery) error {
-	missing := r.recent.fill(deliveries)
+	missing := r.Shared.recent.fill(deliveries)
 	if len(missing) == 0 {
 		return nil
 	}

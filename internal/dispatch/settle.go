@@ -59,6 +59,8 @@ func (r *runner) blameless(ctx context.Context, session *store.Session, err erro
 		return handler.Verdict{}, false
 	case state == serializationFailure || state == deadlock:
 		return postponed(handler.DescribeSQLError(err), rand.N(contentionWait)), true
+	case session.Recalled():
+		return postponed("another handler needed its connection", 0), true
 	case r.attempts.Err() != nil:
 		return postponed("the replica was stopping", 0), true
 	case ctx.Err() == nil && !errors.Is(err, context.DeadlineExceeded) &&

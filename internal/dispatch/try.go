@@ -14,9 +14,7 @@ func (r *runner) try(d *delivery, deadline time.Time) *result {
 	res := &result{delivery: d}
 	attempt, started := r.attempt(d), time.Now()
 	end := started.Add(r.timeout())
-	ctx, cancel := context.WithDeadline(r.attempts, end)
-	defer cancel()
-	ctx, span := r.Telemetry.StartAttempt(ctx, d.event, r.handler.Name, attempt.Number)
+	ctx, span := r.Telemetry.StartAttempt(r.attempts, d.event, r.handler.Name, attempt.Number)
 	verdict, decided := r.recheck(d)
 	switch {
 	case decided:
@@ -28,6 +26,8 @@ func (r *runner) try(d *delivery, deadline time.Time) *result {
 	case attempt.Doubt > 0 && !r.caller.Repeatable():
 		res.Verdict = handler.Verdict{Outcome: handler.InDoubt, Detail: "an earlier attempt may have had its effect, and the handler is no longer idempotent"}
 	default:
+		ctx, cancel := context.WithDeadline(ctx, end)
+		defer cancel()
 		res.Verdict = r.caller.Call(ctx, attempt)
 	}
 	res.latency = time.Since(started)
@@ -38,12 +38,16 @@ func (r *runner) try(d *delivery, deadline time.Time) *result {
 // tryInTx runs a Go handler in a transaction that has already recorded it as done, so even
 // a commit that slips past the guard takes the record with it.
 func (r *runner) tryInTx(ctx context.Context, attempt handler.Attempt, res *result) {
-	session, err := r.DB.Session(ctx, store.Limits{Statement: r.timeout()})
+	waiting, stopWaiting := context.WithTimeout(ctx, connectionWait)
+	session, err := r.DB.HandlerSession(waiting, r.handler.Name, store.Limits{Statement: r.timeout()})
+	stopWaiting()
 	if err != nil {
-		res.Verdict = postponed("no database connection: "+err.Error(), time.Second)
+		res.Verdict = postponed("no database connection: "+err.Error(), connectionWait/4)
 		return
 	}
 	defer session.Release()
+	ctx, cancel := context.WithTimeout(ctx, r.timeout())
+	defer cancel()
 	followers, err := session.FinishLeased(ctx, store.FinishLeasedParams{HandlerID: r.handler.ID, Seq: res.Seq, Token: res.token})
 	if err != nil || followers < 0 {
 		res.Verdict = postponed("the lease was lost before the handler ran", time.Second)

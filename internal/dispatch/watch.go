@@ -22,10 +22,7 @@ const (
 
 // watch finds the work that no hint announced: retries, replays, and what other replicas left.
 func (d *Dispatcher) watch(ctx context.Context) {
-	ids, runners := d.HandlerIDs(), map[int32]*runner{}
-	for h, r := range d.runners {
-		runners[h.ID] = r
-	}
+	ids, runners := d.HandlerIDs(), d.byID()
 	nextSweep := time.Now().Add(sweepDelay)
 	var lastTook time.Duration
 	for {
@@ -38,7 +35,7 @@ func (d *Dispatcher) watch(ctx context.Context) {
 		if err != nil {
 			pause, lastTook, nextSweep = time.Second, 0, time.Now().Add(time.Second+sweepDelay)
 		} else if started.After(nextSweep) {
-			d.recent.expire()
+			d.Shared.recent.expire()
 			if err := d.sweep(ctx, ids, runners); err != nil && ctx.Err() == nil {
 				d.Log.Warn("cannot end expired leases; trying again", zap.Error(err))
 			}

@@ -20,6 +20,8 @@ const (
 	ambiguousOperator = "42725"
 	untypedParameter  = "42P18"
 	ambiguousType     = "42P08"
+	lockNotAvailable  = "55P03"
+	deadlock          = "40P01"
 )
 
 var parameterNumber = regexp.MustCompile(`\$(\d+)`)
@@ -28,7 +30,7 @@ var parameterNumber = regexp.MustCompile(`\$(\d+)`)
 type Trial func(func(conn *pgconn.PgConn) error) error
 
 // Check has Postgres parse and plan each statement, and runs none. A parameter whose place
-// gives it no type becomes text.
+// gives it no type becomes text. If a table is locked, the error is Postgres's own.
 func (h *SQL) Check(ctx context.Context, try Trial) error {
 	sessionChanged := false
 	for i := range h.statements {
@@ -36,8 +38,10 @@ func (h *SQL) Check(ctx context.Context, try Trial) error {
 		err := s.check(ctx, try)
 		refusal, refused := errors.AsType[*pgconn.PgError](err)
 		switch {
-		// What follows a change of role or search path, or a new table, means something else when it runs.
+		case refused && (refusal.Code == lockNotAvailable || refusal.Code == deadlock):
+			return err
 		case refused && (!sessionChanged || refusal.Code == syntaxError):
+			// What follows a change of role or search path, or a new table, means something else when it runs.
 			return &config.FieldError{Field: "sql", Err: s.explain(refusal)}
 		case err != nil && !refused:
 			return err
@@ -73,7 +77,8 @@ func (s *statement) check(ctx context.Context, try Trial) error {
 	err = try(func(conn *pgconn.PgConn) error {
 		return conn.ExecParams(ctx, "explain "+s.SQL, make([][]byte, len(s.Names)), nil, nil, nil).Read().Err
 	})
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && !strings.HasPrefix(refusal.Code, "42") {
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && !strings.HasPrefix(refusal.Code, "42") &&
+		refusal.Code != lockNotAvailable {
 		return nil
 	}
 	return err

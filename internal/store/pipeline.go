@@ -6,7 +6,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 // Pipeline sends generated queries in one round trip. Queue and the Queue methods only add
@@ -29,51 +28,16 @@ type batcher interface {
 
 // Pipeline starts a durable READ COMMITTED transaction that is sent whole.
 func (db *DB) Pipeline(limits Limits) Pipeline {
-	p := newPipeline(pooled{db.Pool})
-	p.begin(db.Work(limits))
+	p := newPipeline(db.own)
+	p.QueueSQL("begin isolation level read committed")
+	Queue(p, (*Queries).BeginWork, db.Work(limits))
 	p.sender.commit = true
 	return p
-}
-
-// pooled lends a connection to one transaction.
-type pooled struct{ pool *pgxpool.Pool }
-
-func (p pooled) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
-	conn, err := p.pool.Acquire(ctx)
-	if err != nil {
-		return pgx.FailedBatchResults(batch, err)
-	}
-	return &pooledResults{BatchResults: conn.SendBatch(ctx, batch), conn: conn}
-}
-
-type pooledResults struct {
-	pgx.BatchResults
-
-	conn *pgxpool.Conn
-	err  error
-}
-
-func (r *pooledResults) Close() error {
-	if r.conn != nil {
-		r.err = r.BatchResults.Close()
-		release(r.conn)
-		r.conn = nil
-	}
-	return r.err
 }
 
 func newPipeline(to batcher) Pipeline {
 	sender := &pipe{to: to, batch: &pgx.Batch{}}
 	return Pipeline{Queries: On(sender), sender: sender, queue: On(queuer{sender})}
-}
-
-func (p Pipeline) begin(work BeginWorkParams) *pgx.QueuedQuery {
-	p.QueueSQL("begin isolation level read committed")
-	return p.beginWork(work)
-}
-
-func (p Pipeline) beginWork(work BeginWorkParams) *pgx.QueuedQuery {
-	return p.QueueSQL(resolved(beginWork), work.Replica, work.LockMs, work.StatementMs, work.ForUsers)
 }
 
 // Queue adds a generated query that returns nothing, such as (*Queries).Unblock.

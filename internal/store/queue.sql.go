@@ -12,31 +12,42 @@ import (
 	"github.com/onceward/onceward/internal/event"
 )
 
+const beginSession = `-- name: BeginSession :one
+select current_setting('role')::text as role
+where case when 'onceward' <> all(current_schemas(false)) then '' else set_config('search_path', (
+    select string_agg(quote_ident(name), ',' order by name = 'onceward', place)
+    from unnest(current_schemas(false)) with ordinality path (name, place)), true) end is not null
+`
+
+// Starts a transaction that users' statements share. For a role named onceward, "$user" is our
+// schema, which goes last so that its tables do not hide the user's.
+func (q *Queries) BeginSession(ctx context.Context) (string, error) {
+	row := q.db.QueryRow(ctx, beginSession)
+	var role string
+	err := row.Scan(&role)
+	return role, err
+}
+
 const beginWork = `-- name: BeginWork :exec
-select current_setting('role'), pg_advisory_xact_lock_shared(1869505381, $1::integer),
+select pg_advisory_xact_lock_shared(1869505381, $1::integer),
     case when current_setting('synchronous_commit') = 'off' then set_config('synchronous_commit', 'on', true) end,
     case when $2::integer > 0 then set_config('lock_timeout', ($2::integer)::text, true) end,
     case when $3::integer > 0 then set_config('statement_timeout', ($3::integer)::text, true)
         || set_config('idle_in_transaction_session_timeout', ($3::integer + 10000)::text, true) end,
-    case when $4::boolean and 'onceward' = any(current_schemas(false)) then fn.put_schema_last() end
+    -- Postgres 17 added this setting.
+    case when current_setting('transaction_timeout', true) <> '0' then set_config('transaction_timeout', '0', true) end
 `
 
 type BeginWorkParams struct {
 	Replica     int32
 	LockMs      int32
 	StatementMs int32
-	ForUsers    bool
 }
 
 // Starts every transaction of a replica. The shared lock tells the other replicas whose it is,
 // so that they can end it if this one freezes. A zero leaves a limit as it is.
 func (q *Queries) BeginWork(ctx context.Context, arg BeginWorkParams) error {
-	_, err := q.db.Exec(ctx, beginWork,
-		arg.Replica,
-		arg.LockMs,
-		arg.StatementMs,
-		arg.ForUsers,
-	)
+	_, err := q.db.Exec(ctx, beginWork, arg.Replica, arg.LockMs, arg.StatementMs)
 	return err
 }
 

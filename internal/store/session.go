@@ -6,50 +6,45 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 // Session is a transaction that users' statements share. Its BEGIN travels with the first
-// query that returns rows, and its COMMIT with the last that do not.
+// query that is sent, and its COMMIT with whatever is queued last.
 type Session struct {
 	Pipeline
 
 	db   *DB
-	conn *pgxpool.Conn
+	conn *Conn
 	role string
 }
 
-// Session takes a connection and queues the start of a durable READ COMMITTED transaction.
-// The caller must Release it.
+// Session starts a durable READ COMMITTED transaction for the middleware. The caller must Release it.
 func (db *DB) Session(ctx context.Context, limits Limits) (*Session, error) {
-	conn, err := db.Pool.Acquire(ctx)
+	return db.HandlerSession(ctx, Middleware, limits)
+}
+
+// HandlerSession waits for a connection until ctx ends, and queues the start of a durable
+// transaction for a handler. The caller must Release it.
+func (db *DB) HandlerSession(ctx context.Context, handler string, limits Limits) (*Session, error) {
+	conn, err := db.Lend(ctx, handler)
 	if err != nil {
 		return nil, err
 	}
 	s := &Session{Pipeline: newPipeline(conn), db: db, conn: conn}
-	s.begin(db.usersWork(limits)).Query(func(rows pgx.Rows) error {
-		if rows.Next() {
-			s.role = string(rows.RawValues()[0])
-		}
-		return nil
-	})
+	s.QueueSQL("begin isolation level read committed")
+	s.QueueSQL(resolved(beginSession)).QueryRow(func(row pgx.Row) error { return row.Scan(&s.role) })
+	s.Limit(limits)
 	return s, nil
 }
 
-func (db *DB) usersWork(limits Limits) BeginWorkParams {
-	work := db.Work(limits)
-	work.ForUsers = true
-	return work
-}
-
 // Conn is the session's connection.
-func (s *Session) Conn() *pgx.Conn { return s.conn.Conn() }
+func (s *Session) Conn() *pgx.Conn { return s.conn.Conn.Conn() }
 
 // InTransaction reports whether the transaction is still open, failed or not.
 func (s *Session) InTransaction() bool { return s.Conn().PgConn().TxStatus() != 'I' }
 
 // Limit queues new limits for the statements that follow.
-func (s *Session) Limit(limits Limits) { s.beginWork(s.db.usersWork(limits)) }
+func (s *Session) Limit(limits Limits) { Queue(s.Pipeline, (*Queries).BeginWork, s.db.Work(limits)) }
 
 // ResumeRole queues a return to the role that the transaction began with, which users'
 // statements may have changed.
@@ -67,33 +62,23 @@ func (s *Session) Commit(ctx context.Context) error {
 }
 
 // Release rolls back whatever is not committed and gives the connection back.
-func (s *Session) Release() { release(s.conn) }
+func (s *Session) Release() { s.conn.Release() }
 
-func release(conn *pgxpool.Conn) {
-	defer conn.Release() // The pool drops a connection that is still busy or in a transaction.
-	if wire := conn.Conn().PgConn(); wire.TxStatus() != 'I' && !wire.IsBusy() && !wire.IsClosed() {
-		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-		defer cancel()
-		_, _ = conn.Exec(ctx, "rollback")
-	}
-}
+// Recalled reports whether the connection was closed so that a waiting handler could have one.
+func (s *Session) Recalled() bool { return s.conn.Recalled() }
 
-// Trials gives a function that runs fn with the search path that a Session has, and rolls
-// back. It needs no schema.
-func (db *DB) Trials(ctx context.Context) func(fn func(*pgconn.PgConn) error) error {
-	migrated, _ := db.FunctionsInstalled(ctx) // The trial itself meets the same error.
+// Trials gives a function that runs fn in a transaction like a handler's, and rolls back. It needs no schema.
+func (db *DB) Trials(ctx context.Context, handler string, lockWait time.Duration) func(func(*pgconn.PgConn) error) error {
 	return func(fn func(*pgconn.PgConn) error) error {
-		tx, err := db.Pool.Begin(ctx)
+		s, err := db.HandlerSession(ctx, handler, Limits{Lock: lockWait, Statement: 10 * time.Second})
 		if err != nil {
 			return err
 		}
-		defer func() { _ = tx.Rollback(ctx) }()
-		if migrated {
-			if err := On(tx).BeginWork(ctx, db.usersWork(Limits{Lock: time.Minute})); err != nil {
-				return err
-			}
+		defer s.Release()
+		if err := s.Flush(ctx); err != nil {
+			return err
 		}
-		return fn(tx.Conn().PgConn())
+		return fn(s.Conn().PgConn())
 	}
 }
 

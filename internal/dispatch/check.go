@@ -1,0 +1,80 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/onceward/onceward/internal/loop"
+	"github.com/onceward/onceward/internal/store"
+)
+
+const (
+	// checkLockWait is how long a check waits for a table that the application has locked.
+	checkLockWait = 250 * time.Millisecond
+	checkInterval = time.Second
+)
+
+// Check has Postgres examine every sql handler, and needs no schema of ours. It must come before
+// Run. A handler whose table is locked passes for now, and Run checks it before it gives it work.
+func (d *Dispatcher) Check(ctx context.Context) error {
+	var problems []error
+	lockWait := checkLockWait
+	for _, name := range slices.Sorted(maps.Keys(d.runners)) {
+		r := d.runners[name]
+		if r.mode != batched {
+			continue
+		}
+		if err := r.check(ctx, lockWait); store.IsContention(err) {
+			r.log.Warn("a table of this handler is locked, so its SQL cannot be checked yet")
+			lockWait = time.Millisecond // The waits of many handlers must not add up.
+		} else if err != nil {
+			problems = append(problems, d.Config.Locate(err, "handlers", name))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+func (r *runner) check(ctx context.Context, lockWait time.Duration) (err error) {
+	if err = r.sql.Check(ctx, r.DB.Trials(ctx, r.handler.Name, lockWait)); err != nil {
+		return err
+	}
+	if r.changesSession = r.sql.ChangesSession(); !r.changesSession {
+		r.changesSession, err = r.DB.ReachesSessionState(ctx, r.sql.Words())
+	}
+	r.checked = err == nil
+	return err
+}
+
+// awaitCheck keeps a handler from its work until its SQL has passed the check, or ctx ends.
+func (r *runner) awaitCheck(ctx context.Context) {
+	if r.checked {
+		return
+	}
+	// The subject is this runner's own, so that it does not clear its successor's problem after a reload.
+	subject := fmt.Sprintf("check of %p", r)
+	defer r.Problems.Clear(subject)
+	for reported := ""; ; {
+		err := r.check(ctx, 10*time.Millisecond)
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		why := err.Error()
+		if store.IsContention(err) {
+			why = "one of its tables is locked. It starts by itself when the transaction that holds the lock ends"
+		}
+		if why != reported {
+			reported = why
+			r.Problems.Set(subject, fmt.Sprintf("handler %s is waiting: %s", r.handler.Name, why))
+			r.log.Warn("the handler waits until its SQL passes the check", zap.Error(err))
+		}
+		if !loop.Sleep(ctx, checkInterval) {
+			return
+		}
+	}
+}
