@@ -5,6 +5,8 @@
 -- Starting a statement costs Postgres more than several rows do, so the usual commit runs
 -- three, and an array that would hold only defaults is null.
 create function fn.admit(
+    -- Under any other version than the current one nothing is stored, and "stale" is set.
+    routes_version bigint,
     hashes uuid[], fingerprints bigint[], source_ids integer[], doors text[],
     -- The events that may be new, in key order, so that two commits cannot deadlock. Only these have content.
     offered integer[],
@@ -16,7 +18,7 @@ create function fn.admit(
     -- Headers and packed bodies lie back to back in content.
     starts integer[], header_sizes integer[], packed_sizes integer[], body_sizes integer[], content bytea,
     out base bigint, out received_at timestamptz, out stored integer[], out too_old integer[],
-    out duplicates integer[], out conflicts integer[], out originals bigint[]
+    out duplicates integer[], out conflicts integer[], out originals bigint[], out stale boolean
 )
 language plpgsql
 set plan_cache_mode = force_generic_plan set jit = off
@@ -28,14 +30,21 @@ begin
     -- The transaction has its ID before its block; see onceward.blocks.
     base := case when pg_current_xact_id() is not null then nextval('onceward.blocks') - 1 end;
 
-    with inserted as (
+    with routes as (
+        select version = routes_version as current from onceward.routing
+    ), inserted as (
         insert into onceward.keys (hash, fingerprint, event_seq, source_id)
         select hashes[i], nullif(fingerprints[i], 0), base + i, source_ids[i]
         from (select unnest(offered)) o (i)
+        where (select current from routes)
         on conflict (hash) do nothing
         returning event_seq
     )
-    select array(select event_seq - base from inserted order by 1), now() into stored, received_at;
+    select array(select event_seq - base from inserted order by 1), now(), (select current from routes) is not true
+    into stored, received_at, stale;
+    if stale then
+        return;
+    end if;
 
     if cardinality(stored) < cardinality(hashes) then
         known := fn.recognise(hashes, fingerprints, source_ids, doors, stored, base);

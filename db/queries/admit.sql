@@ -1,8 +1,9 @@
 -- name: Admit :one
 -- The content comes last, or pgx would copy it again to make room for what follows.
 select base::bigint, received_at::timestamptz, stored::integer[], too_old::integer[],
-    duplicates::integer[], conflicts::integer[], originals::bigint[]
+    duplicates::integer[], conflicts::integer[], originals::bigint[], stale::boolean
 from fn.admit(
+    @routes_version::bigint,
     @hashes::uuid[], @fingerprints::bigint[], @source_ids::integer[], @doors::text[], @offered::integer[],
     @event_ids::text[], @types::text[], @subjects::text[], @times::timestamptz[], @earliest::timestamptz,
     @holds::text[], @problems::text[],
@@ -20,3 +21,8 @@ select 1 from onceward.deliveries
 where event_seq = any(@seqs::bigint[]) and handler_id = @handler_id
 order by event_seq
 for key share;
+
+-- name: FinishedWith :many
+-- The events on which a handler has run to its end.
+select distinct h.event_seq from onceward.history h
+where h.event_seq = any(@seqs::bigint[]) and h.handler_id = @handler_id and h.kind in ('done', 'skipped', 'resolved');

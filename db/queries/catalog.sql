@@ -27,5 +27,5 @@ update onceward.handlers
 set former_names = array_remove(former_names || name, @name::text), name = @name
 where id = @id and name <> @name;
 
--- name: AuditForgottenKeys :exec
-insert into onceward.audit (actor, action, target) values (@actor, 'forget-keys', @target);
+-- name: AuditForgetting :exec
+insert into onceward.audit (actor, action, target) values (@actor, @action, @target);

@@ -187,7 +187,7 @@ func Check(ctx context.Context, options Options) error {
 	}
 	problems := []error{a.dispatcher.Check(ctx)}
 	if pending == 0 {
-		problems = append(problems, a.catalog.Check(ctx, a.db))
+		problems = append(problems, a.catalog.Check(ctx, a.db, catalog.Forget{}))
 	} else {
 		problems = append(problems, migrate.CheckRight(ctx, a.db))
 	}

@@ -4,18 +4,25 @@ package catalog
 import (
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/provider"
 )
 
-// Catalog does not change once Register or Resolve has filled in its IDs.
+// Catalog is one file's. Once Register or Resolve has filled in its IDs, only its copy of the routes changes.
 type Catalog struct {
 	Sources  map[string]*Source
 	Handlers map[string]*Handler
 
 	config *config.Config
 	spaces []keySpace
+
+	routing atomic.Pointer[routing]
+	// Register sets these three.
+	registered bool
+	encoded    []byte
+	digest     string
 }
 
 // Source is one space of event IDs.
@@ -24,8 +31,10 @@ type Source struct {
 
 	Config     *config.Source
 	Identifier *provider.Identifier
-	// Handlers has each handler after the one that it runs after.
+	// Handlers has this file's handlers, each after the one that it runs after. Routes covers every file's.
 	Handlers []*Handler
+
+	catalog *Catalog
 }
 
 // Registration is how the database knows a source or a handler.
@@ -44,13 +53,16 @@ func Compile(cfg *config.Config) (*Catalog, error) {
 		if err != nil {
 			return nil, cfg.Locate(err, "sources", name)
 		}
-		c.Sources[name] = &Source{Registration: Registration{Name: name, Scope: name}, Config: cfg.Sources[name], Identifier: identifier}
+		c.Sources[name] = &Source{
+			Registration: Registration{Name: name, Scope: name}, Config: cfg.Sources[name], Identifier: identifier, catalog: c,
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Handlers)) {
 		if err := c.addHandler(name); err != nil {
 			return nil, err
 		}
 	}
+	c.routing.Store(c.gather(0, nil))
 	return c, c.addKeySpaces()
 }
 
@@ -73,9 +85,4 @@ func (c *Catalog) addHandler(name string) error {
 	h.Source.Handlers = append(h.Source.Handlers, h)
 	c.Handlers[name] = h
 	return nil
-}
-
-// Ordered reports whether any of the source's handlers has order_by.
-func (s *Source) Ordered() bool {
-	return slices.ContainsFunc(s.Handlers, func(h *Handler) bool { return h.orderBy != nil })
 }

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -12,42 +13,50 @@ import (
 // APIPrefix tells an API's name from a source's, which has no dot.
 const APIPrefix = "apis."
 
-// Forget is an operator's word that some keys may stop counting.
+// Forget is an operator's word that some keys or routes may stop counting.
 type Forget struct {
 	// Names are sources, and APIs after APIPrefix.
 	Names []string
-	Actor string
+	// Deployments are gone for good, and no longer get work.
+	Deployments []string
+	Actor       string
 }
 
-func (f Forget) record(ctx context.Context, q *store.Queries, sources []store.RegisteredSourcesRow, apis []store.RegisteredAPIsRow) error {
+func (f Forget) record(ctx context.Context, q *store.Queries, r registry) error {
 	var known []string
-	for _, row := range sources {
+	for _, row := range r.sources {
 		known = append(known, row.Name)
 	}
-	for _, row := range apis {
+	for _, row := range r.apis {
 		known = append(known, APIPrefix+row.Name)
 	}
 	for _, name := range f.Names {
 		if !slices.Contains(known, name) {
 			return fmt.Errorf("--forget-keys: the database has no source or API %q: %s", name, config.Suggest(name, known))
 		}
-		if err := q.AuditForgottenKeys(ctx, f.Actor, name); err != nil {
+		if err := q.AuditForgetting(ctx, store.AuditForgettingParams{Actor: f.Actor, Action: "forget-keys", Target: name}); err != nil {
+			return err
+		}
+	}
+	for _, name := range f.Deployments {
+		audit := store.AuditForgettingParams{Actor: f.Actor, Action: "forget-deployment", Target: name}
+		if err := errors.Join(q.ForgetDeployment(ctx, name), q.AuditForgetting(ctx, audit)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *Catalog) refuseToForget(stored []store.RegisteredSourcesRow, apis []store.RegisteredAPIsRow, forget Forget) error {
+func (c *Catalog) refuseToForget(r registry, forget Forget) error {
 	newcomer := c.sourceByID(0)
-	for _, row := range stored {
+	for _, row := range r.sources {
 		source := c.sourceByID(row.ID)
 		switch {
 		case !row.HasKeys || slices.Contains(forget.Names, row.Name):
 		case source == nil && !row.Retired && newcomer != nil:
-			return c.config.Locate(fmt.Errorf("source %q is gone and %q is new, so events that %[1]q has seen would pass as new. "+
-				"If it is a rename, add \"was: %[1]s\" to %[2]q. If they are unrelated, run: onceward migrate --forget-keys %[1]s",
-				row.Name, newcomer.Name), "sources", newcomer.Name)
+			if err := c.refuseReplacement(row, newcomer, r.files); err != nil {
+				return c.config.Locate(err, "sources", newcomer.Name)
+			}
 		case source != nil && source.Identifier.Rule() != row.Identity:
 			return c.config.Locate(&config.FieldError{Field: "id", Err: fmt.Errorf(
 				"source %q took its IDs from %q and now would from %q, so events that it has seen would pass as new. "+
@@ -55,12 +64,34 @@ func (c *Catalog) refuseToForget(stored []store.RegisteredSourcesRow, apis []sto
 				row.Name, row.Identity, source.Identifier.Rule())}, "sources", source.Name)
 		}
 	}
-	for _, row := range apis {
+	for _, row := range r.apis {
 		if row.HasKeys && !slices.Contains(forget.Names, APIPrefix+row.Name) {
-			if err := c.refuseToMove(row, apis); err != nil {
+			if err := c.refuseToMove(row, r.apis); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// refuseReplacement fails if a source that this file lacks was this deployment's, since the new one may be its rename.
+func (c *Catalog) refuseReplacement(gone store.RegisteredSourcesRow, newcomer *Source, files []storedFile) error {
+	var ours, theirs, running bool
+	for _, f := range files {
+		if _, has := f.source(gone.ID); has && f.Deployment == c.config.Name {
+			ours, running = true, running || f.running
+		} else if has {
+			theirs = true
+		}
+	}
+	if theirs && !ours {
+		return nil
+	}
+	replace := "run: onceward migrate --forget-keys " + gone.Name
+	if running {
+		replace = "deploy a file with both first"
+	}
+	return fmt.Errorf("source %q is gone and %q is new, so events that %[1]q has seen would pass as new. "+
+		"If it is a rename, add \"was: %[1]s\" to %[2]q. If this file is a separate deployment, set \"name\" at its top, "+
+		"and rename any handler whose name the other uses. If one sender replaces the other, %[3]s", gone.Name, newcomer.Name, replace)
 }

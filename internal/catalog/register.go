@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -9,58 +10,109 @@ import (
 	"github.com/onceward/onceward/internal/store"
 )
 
-// Resolve fills in the IDs that the database has, and changes nothing there.
+// abandonedAfter is the silence after which a start stops routing to a replica's handlers.
+// Running replicas do that sooner, since they can tell a silent replica from a silent database.
+const abandonedAfter = 10 * 60
+
+// Resolve fills in the IDs and loads the routes that the database has, and changes nothing there.
 func (c *Catalog) Resolve(ctx context.Context, db *store.DB) error {
-	_, err := c.resolve(ctx, db.Queries)
+	if _, err := c.resolve(ctx, db.Queries); err != nil {
+		return err
+	}
+	return c.Refresh(ctx, db.Queries)
+}
+
+// Check fills in the IDs, and fails where Register would. It works before a migration too.
+func (c *Catalog) Check(ctx context.Context, db *store.DB, forget Forget) error {
+	if exists, err := db.TableExists(ctx, "onceward.sources"); err != nil || !exists {
+		return err
+	}
+	_, err := c.examine(ctx, db.Queries, db.Replica(), forget)
 	return err
 }
 
-// Check is Resolve, and then fails where Register would.
-func (c *Catalog) Check(ctx context.Context, db *store.DB) error {
-	stored, err := c.resolve(ctx, db.Queries)
-	if err != nil {
-		return err
-	}
-	apis, err := db.RegisteredAPIs(ctx)
-	if err != nil {
-		return err
-	}
-	return c.refuseToForget(stored, apis, Forget{})
+// registry is what the database has of earlier starts.
+type registry struct {
+	sources []store.RegisteredSourcesRow
+	apis    []store.RegisteredAPIsRow
+	files   []storedFile
+	// renamed is set if this deployment replaces the latest start of its former name.
+	renamed bool
 }
 
-// Register records new and renamed sources, handlers and APIs, and fills in every ID. It refuses
-// a change after which old events or requests would pass as new, unless forget allows it.
+func (c *Catalog) examine(ctx context.Context, q *store.Queries, replica int32, forget Forget) (r registry, err error) {
+	if r.sources, err = c.resolve(ctx, q); err != nil {
+		return r, err
+	}
+	if r.apis, err = q.RegisteredAPIs(ctx); err != nil {
+		return r, err
+	}
+	if r.files, err = loadFiles(ctx, q, replica); err != nil {
+		return r, err
+	}
+	if r.files, err = c.withoutForgotten(r.files, forget.Deployments); err != nil {
+		return r, err
+	}
+	r.renamed = c.adoptFormerName(r.files)
+	return r, errors.Join(
+		c.refuseSharedHandlers(ctx, q, r.files), c.refuseOtherReadings(r.files, forget),
+		c.refuseSharedConsumers(r.files), c.refuseToForget(r, forget))
+}
+
+// Register records new and renamed sources, handlers and APIs, and fills in every ID. From its
+// commit on, every replica routes to these handlers. It refuses a change after which old events
+// or requests would pass as new, unless forget allows it.
 func (c *Catalog) Register(ctx context.Context, db *store.DB, forget Forget) error {
-	return db.Tx(ctx, store.Limits{Statement: 10 * time.Minute}, func(q *store.Queries) error {
+	err := db.Tx(ctx, store.Limits{Statement: 10 * time.Minute}, func(q *store.Queries) error {
 		if err := q.LockSetup(ctx); err != nil {
 			return err
 		}
-		// A migration may be waited for long, but a replica that freezes here must not hold up others.
+		// Its turn may be waited for long, but a replica that freezes here must not hold up others.
 		if err := q.BeginWork(ctx, db.Work(store.Limits{Statement: 5 * time.Second})); err != nil {
 			return err
 		}
-		stored, err := c.resolve(ctx, q)
+		r, err := c.examine(ctx, q, db.Replica(), forget)
 		if err != nil {
 			return err
 		}
-		apis, err := q.RegisteredAPIs(ctx)
-		if err != nil {
+		if err := forget.record(ctx, q, r); err != nil {
 			return err
 		}
-		if err := forget.record(ctx, q, stored, apis); err != nil {
+		if err := c.registerAPIs(ctx, q, r.apis); err != nil {
 			return err
 		}
-		if err := c.refuseToForget(stored, apis, forget); err != nil {
+		if err := c.registerSources(ctx, q, r); err != nil {
 			return err
 		}
-		if err := c.registerAPIs(ctx, q, apis); err != nil {
+		if err := c.registerHandlers(ctx, q); err != nil {
 			return err
 		}
-		if err := c.registerSources(ctx, q, stored); err != nil {
-			return err
-		}
-		return c.registerHandlers(ctx, q)
+		return c.registerRoutes(ctx, q, db.Replica(), r)
 	})
+	if err != nil {
+		return err
+	}
+	// If this read fails, admission finds the routes out of date and reads them.
+	c.registered = true
+	c.routing.Store(c.gather(0, nil))
+	_ = c.Refresh(ctx, db.Queries)
+	return nil
+}
+
+func (c *Catalog) registerRoutes(ctx context.Context, q *store.Queries, replica int32, r registry) (err error) {
+	if r.renamed {
+		err = q.ForgetDeployment(ctx, c.config.Was)
+	}
+	if c.encoded, c.digest = c.describe().encode(); err == nil && c.encoded != nil {
+		err = q.RecordStart(ctx, store.RecordStartParams{Name: c.config.Name, File: c.encoded, Digest: c.digest})
+	}
+	// Every writer locks replicas before routing. Locking it even where nothing seems to change
+	// keeps out a heartbeat that would revise it without seeing this start.
+	err = errors.Join(err, q.WithdrawSilentFiles(ctx, abandonedAfter), c.Publish(ctx, q, replica), q.LockRouting(ctx))
+	if err == nil {
+		_, err = q.ReviseRouting(ctx)
+	}
+	return err
 }
 
 func (c *Catalog) resolve(ctx context.Context, q *store.Queries) ([]store.RegisteredSourcesRow, error) {
@@ -117,23 +169,6 @@ func (c *Catalog) sourceByID(id int32) *Source {
 	return nil
 }
 
-func (c *Catalog) registerSources(ctx context.Context, q *store.Queries, stored []store.RegisteredSourcesRow) (err error) {
-	for _, row := range stored {
-		if source := c.sourceByID(row.ID); source != nil {
-			err = q.ReviseSource(ctx, store.ReviseSourceParams{ID: row.ID, Name: source.Name, Identity: source.Identifier.Rule()})
-		} else if !row.Retired && len(c.Sources) > 0 { // A replica with only APIs says nothing of sources.
-			err = q.RetireSource(ctx, row.ID)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	for source := c.sourceByID(0); source != nil && err == nil; source = c.sourceByID(0) {
-		source.ID, err = q.RegisterSource(ctx, store.RegisterSourceParams{Name: source.Name, Scope: source.Scope, Identity: source.Identifier.Rule()})
-	}
-	return err
-}
-
 func (c *Catalog) registerHandlers(ctx context.Context, q *store.Queries) (err error) {
 	for _, name := range slices.Sorted(maps.Keys(c.Handlers)) {
 		if h := c.Handlers[name]; h.ID != 0 {
@@ -146,4 +181,25 @@ func (c *Catalog) registerHandlers(ctx context.Context, q *store.Queries) (err e
 		}
 	}
 	return nil
+}
+
+func (c *Catalog) registerSources(ctx context.Context, q *store.Queries, r registry) (err error) {
+	for _, row := range r.sources {
+		usedElsewhere := slices.ContainsFunc(r.files, func(f storedFile) bool {
+			_, has := f.source(row.ID)
+			return has && f.latest && f.Deployment != c.config.Name
+		})
+		if source := c.sourceByID(row.ID); source != nil {
+			err = q.ReviseSource(ctx, store.ReviseSourceParams{ID: row.ID, Name: source.Name, Identity: source.Identifier.Rule()})
+		} else if !row.Retired && !usedElsewhere && len(c.Sources) > 0 { // A replica with only APIs says nothing of sources.
+			err = q.RetireSource(ctx, row.ID)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for source := c.sourceByID(0); source != nil && err == nil; source = c.sourceByID(0) {
+		source.ID, err = q.RegisterSource(ctx, store.RegisterSourceParams{Name: source.Name, Scope: source.Scope, Identity: source.Identifier.Rule()})
+	}
+	return err
 }

@@ -1,8 +1,11 @@
 package catalog
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/tidwall/match"
@@ -10,6 +13,7 @@ import (
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/expression"
+	"github.com/onceward/onceward/internal/store"
 )
 
 // Handler says which events an effect is for, and in what order.
@@ -23,6 +27,10 @@ type Handler struct {
 
 	when    *expression.Condition
 	orderBy *expression.Key
+	// reads has the selectors that the effect reads.
+	reads event.Selectors
+	// unreadable is set for another file's handler whose rule this release cannot compile.
+	unreadable error
 }
 
 func compileHandler(settings *config.Handler) (*Handler, error) {
@@ -36,7 +44,13 @@ func compileHandler(settings *config.Handler) (*Handler, error) {
 			return nil, &config.FieldError{Field: "when", Err: err}
 		}
 	}
+	// The handler reports a selector that is wrong when it is built.
+	h.reads, _ = event.ParseSelectors(slices.Sorted(maps.Values(settings.Params)))
 	return h, nil
+}
+
+func (h *Handler) selectors() event.Selectors {
+	return slices.Concat(h.reads, h.orderBy.Selectors(), h.when.Selectors())
 }
 
 // Route is the work that one event makes for one handler.
@@ -46,52 +60,68 @@ type Route struct {
 	OrderKey string
 	// Predecessor is the ID of the handler to wait for, or 0.
 	Predecessor int32
-	// Undecided is set when "when" or "order_by" failed. The work is queued all the same, and
-	// they are tried again in its turn, so that its dead letter holds its place.
-	Undecided bool
+	// Recheck is set when "when" or "order_by" failed, or when files disagree on the handler. The
+	// work is queued all the same and decided in its turn, so that a dead letter keeps its place.
+	Recheck bool
 }
 
-// Routes finds the handlers that match an event.
+// Routes finds the handlers that match an event, in every file that is in force.
 func (s *Source) Routes(eventType string, view *event.View) []Route {
+	routing := s.routing()
 	var routes []Route
-	for _, h := range s.Handlers {
-		route, matched := h.Route(eventType, view)
-		if !matched {
+	placeOf := func(h *Handler) int {
+		return slices.IndexFunc(routes, func(route Route) bool { return route.Handler.ID == h.ID })
+	}
+	for _, h := range routing.handlers {
+		route, matched, _ := h.match(eventType, view)
+		disputed := routing.variants[h.ID] > 1
+		if !matched || disputed && placeOf(h) >= 0 {
 			continue
 		}
-		if !slices.ContainsFunc(routes, func(earlier Route) bool { return earlier.Handler == h.After }) {
-			route.Predecessor = 0
+		if disputed && routing.countTakers(h.ID, eventType, view) < routing.variants[h.ID] {
+			route.Recheck = true
 		}
+		route.Predecessor = h.nearestAncestor(func(ancestor *Handler) bool { return placeOf(ancestor) >= 0 })
 		routes = append(routes, route)
 	}
 	return routes
 }
 
-// Route matches one handler, whether or not its predecessor matches.
+// Route matches one handler by this file's rule, whether or not its ancestors have run.
 func (h *Handler) Route(eventType string, view *event.View) (Route, bool) {
+	route, matched, _ := h.match(eventType, view)
+	if matched {
+		route.Predecessor = h.nearestAncestor(func(ancestor *Handler) bool {
+			_, matches, _ := ancestor.match(eventType, view)
+			return matches
+		})
+	}
+	return route, matched
+}
+
+// nearestAncestor follows "after" past the handlers that the event is not for, and gives an ID or 0.
+func (h *Handler) nearestAncestor(matches func(*Handler) bool) int32 {
+	for ancestor := h.After; ancestor != nil; ancestor = ancestor.After {
+		if matches(ancestor) {
+			return ancestor.ID
+		}
+	}
+	return 0
+}
+
+// match also matches an event that it cannot read, and then says why.
+func (h *Handler) match(eventType string, view *event.View) (route Route, matched bool, err error) {
 	types := h.Config.Types
 	if len(types) > 0 && !slices.ContainsFunc(types, func(glob string) bool { return match.Match(eventType, glob) }) {
-		return Route{}, false
+		return Route{}, false, nil
 	}
 	wanted, err := h.when.Holds(view)
 	if err == nil && !wanted {
-		return Route{}, false
+		return Route{}, false, nil
 	}
 	key, keyErr := h.orderKey(view)
-	route := Route{Handler: h, OrderKey: key, Undecided: err != nil || keyErr != nil}
-	if h.After != nil {
-		route.Predecessor = h.After.ID
-	}
-	return route, true
-}
-
-// Wants evaluates the handler's "when". It also fails for a wanted event whose order cannot be read.
-func (h *Handler) Wants(view *event.View) (bool, error) {
-	wanted, err := h.when.Holds(view)
-	if wanted {
-		_, err = h.orderKey(view)
-	}
-	return wanted, err
+	err = cmp.Or(h.unreadable, err, keyErr)
+	return Route{Handler: h, OrderKey: key, Recheck: err != nil}, true, err
 }
 
 // orderKey is empty for an event without the value, which is unordered.
@@ -104,4 +134,48 @@ func (h *Handler) orderKey(view *event.View) (string, error) {
 		return "", fmt.Errorf("order_by: %w", err)
 	}
 	return key, nil
+}
+
+// countTakers counts the rules of one handler that match an event.
+func (r *sourceRouting) countTakers(handler int32, eventType string, view *event.View) (count int) {
+	for _, h := range r.handlers {
+		if h.ID != handler {
+			continue
+		}
+		if _, matched, _ := h.match(eventType, view); matched {
+			count++
+		}
+	}
+	return count
+}
+
+// Wants evaluates the handler's "when".
+func (h *Handler) Wants(view *event.View) (bool, error) {
+	_, matched, err := h.match(view.Type, view)
+	return matched, err
+}
+
+// Decision is what a replica does with work that was queued with Recheck.
+type Decision int
+
+// The decisions.
+const (
+	Run Decision = iota
+	Skip
+	// Leave is for an event that only another file's rule for the handler takes. It waits for that file's replicas.
+	Leave
+)
+
+// Recheck decides such work. An error is the event's own, and makes it a dead letter.
+func (h *Handler) Recheck(ctx context.Context, q *store.Queries, e *event.Event) (Decision, error) {
+	view := e.View()
+	if _, matched, err := h.match(e.Type, view); matched {
+		return Run, err
+	}
+	// The file that wants the event may have started a moment ago.
+	unsure := h.Source.catalog.Refresh(ctx, q) != nil
+	if unsure || h.Source.routing().countTakers(h.ID, e.Type, view) > 0 {
+		return Leave, nil
+	}
+	return Skip, nil
 }

@@ -4,9 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"go.uber.org/zap"
-
 	"github.com/onceward/onceward/internal/catalog"
+	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/migrate"
 )
 
@@ -16,11 +15,13 @@ type migrateCmd struct {
 	actorFlag
 	verdict
 
-	ForgetKeys []string `help:"Accept that what a source, or apis.NAME, has seen may pass as new after a change of its settings." placeholder:"NAME"`
+	ForgetKeys       []string `help:"Accept that what a source, or apis.NAME, has seen may pass as new after a change of its settings." placeholder:"NAME"`
+	ForgetDeployment []string `help:"Stop giving work to the handlers of a deployment that is gone for good." placeholder:"NAME"`
 }
 
 func (*migrateCmd) Help() string {
-	return "It also records new and renamed sources, handlers and APIs. serve does both at its start.\n\n" +
+	return "It also records the file's sources, handlers and APIs, and events are routed to these handlers from then on. " +
+		"serve does both at its start.\n\n" +
 		examples("onceward migrate", "onceward migrate --forget-keys partner", "onceward migrate --forget-keys apis.payments")
 }
 
@@ -29,11 +30,15 @@ func (c *migrateCmd) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
-	applied, err := migrate.Up(ctx, w.db, zap.NewNop())
+	forget := catalog.Forget{Names: c.ForgetKeys, Deployments: c.ForgetDeployment, Actor: c.actor()}
+	if err := w.catalog.Check(ctx, w.db, forget); err != nil {
+		return err
+	}
+	applied, err := migrate.Up(ctx, w.db, env.logger(config.Log{Level: "info", Format: "console"}))
 	if err != nil {
 		return err
 	}
-	if err := w.catalog.Register(ctx, w.db, catalog.Forget{Names: c.ForgetKeys, Actor: c.actor()}); err != nil {
+	if err := w.catalog.Register(ctx, w.db, forget); err != nil {
 		return err
 	}
 	for _, name := range c.ForgetKeys {

@@ -84,7 +84,7 @@ func (a *arguments) addContent(it *item) {
 		a.RouteHandlers = append(a.RouteHandlers, route.Handler.ID)
 		a.RouteKeys = append(a.RouteKeys, route.OrderKey)
 		a.RoutePredecessors = append(a.RoutePredecessors, route.Predecessor)
-		a.RouteRechecks = append(a.RouteRechecks, route.Undecided)
+		a.RouteRechecks = append(a.RouteRechecks, route.Recheck)
 	}
 	a.FirstRoutes = append(a.FirstRoutes, int32(len(a.RouteHandlers)+1))
 }

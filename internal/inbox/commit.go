@@ -2,7 +2,7 @@ package inbox
 
 import (
 	"context"
-	"slices"
+	"errors"
 	"time"
 
 	"github.com/onceward/onceward/internal/event"
@@ -11,37 +11,69 @@ import (
 )
 
 // commitLimit has as many items as a block has event numbers.
-var commitLimit = groupcommit.Size{Items: 1024, Bytes: 4 << 20}
+var commitLimit = groupcommit.Size{Items: store.BlockSize, Bytes: 4 << 20}
 
 // itemOverhead stands for an item's headers and bookkeeping in the byte limits.
 const itemOverhead = 1 << 10
 
+// maxCommitRoutes bounds the deliveries of one commit, so that events with many handlers cannot make it slow.
+const maxCommitRoutes = 4096
+
+var errStaleRoutes = errors.New("the routes have changed")
+
+// job is one caller's part of a commit.
+type job struct {
+	items []*item
+	// routes is the version by which the items were routed. If it is stale, none was stored.
+	routes int64
+	stale  bool
+}
+
 // commit stores as many of one caller's items as fit in a commit, and counts them. They
 // commit together, which keeps their order.
-func (in *Inbox) commit(ctx context.Context, items []*item) (int, error) {
+func (in *Inbox) commit(ctx context.Context, items []*item, routes int64) (int, error) {
 	// A stream waits at no cost, but a webhook's sender would only time out.
 	if items[0].door == event.Webhook && in.group.Behind() {
 		return 0, groupcommit.ErrOverloaded
 	}
 	var size groupcommit.Size
 	for _, it := range items {
-		bytes := size.Bytes + len(it.Body) + itemOverhead
+		// A delivery counts as the share of a commit that it may take.
+		bytes := size.Bytes + max(len(it.Body)+itemOverhead, len(it.routes)*commitLimit.Bytes/maxCommitRoutes)
 		if size.Items > 0 && (size.Items == commitLimit.Items || bytes > commitLimit.Bytes) {
 			break
 		}
 		size = groupcommit.Size{Items: size.Items + 1, Bytes: bytes}
 	}
-	return size.Items, in.group.Do(ctx, items[:size.Items], size)
+	j := &job{items: items[:size.Items], routes: routes}
+	err := in.group.Do(ctx, j, size)
+	if err == nil && j.stale {
+		return 0, errStaleRoutes
+	}
+	return size.Items, err
 }
 
 // write admits the items of every caller in one statement.
-func (in *Inbox) write(ctx context.Context, p store.Pipeline, runs [][]*item) error {
-	items := slices.Concat(runs...)
+func (in *Inbox) write(ctx context.Context, p store.Pipeline, jobs []*job) error {
+	var items []*item
+	routes := jobs[len(jobs)-1].routes
+	for _, j := range jobs {
+		if j.stale = j.routes != routes; !j.stale {
+			items = append(items, j.items...)
+		}
+	}
 	arguments := layOut(items)
 	defer arguments.release()
+	arguments.RoutesVersion = routes
 	answer, err := p.Admit(ctx, arguments.params())
 	if err != nil {
 		return err
+	}
+	if answer.Stale {
+		for _, j := range jobs {
+			j.stale = true
+		}
+		return nil
 	}
 	for _, it := range items {
 		it.outcome, it.ReceivedAt = keyAbsent, answer.ReceivedAt

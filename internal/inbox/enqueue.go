@@ -2,6 +2,8 @@ package inbox
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/event"
@@ -12,7 +14,11 @@ import (
 // the deliveries. They yield to live events. The caller's transaction must hold the events'
 // locks, and know that none of these deliveries exists.
 func Enqueue(ctx context.Context, q *store.Queries, source *catalog.Source, events []*event.Event, only *catalog.Handler) (int, error) {
+	if err := source.Catalog().Refresh(ctx, q); err != nil {
+		return 0, err
+	}
 	var rows store.EnqueueParams
+	followers := map[int32][]int64{}
 	for _, e := range events {
 		for _, route := range routesOf(source, e, only) {
 			rows.Seqs = append(rows.Seqs, e.Seq)
@@ -20,23 +26,36 @@ func Enqueue(ctx context.Context, q *store.Queries, source *catalog.Source, even
 			rows.Sizes = append(rows.Sizes, int32(len(e.Body))) //nolint:gosec // Bodies are bounded far below 2 GiB.
 			rows.OrderKeys = append(rows.OrderKeys, route.OrderKey)
 			rows.Predecessors = append(rows.Predecessors, route.Predecessor)
-			rows.Rechecks = append(rows.Rechecks, route.Undecided)
+			rows.Rechecks = append(rows.Rechecks, route.Recheck)
+			if only != nil && route.Predecessor != 0 {
+				followers[route.Predecessor] = append(followers[route.Predecessor], e.Seq)
+			}
 		}
 	}
 	if len(rows.Seqs) == 0 {
 		return 0, nil
 	}
-	if only == nil || only.After == nil {
-		return len(rows.Seqs), q.Enqueue(ctx, rows)
-	}
-	// The predecessor may be waiting, running or long done: wait for it, then let go where it is gone.
-	if err := q.HoldPredecessors(ctx, rows.Seqs, only.After.ID); err != nil {
-		return 0, err
+	// A predecessor may be waiting, running, long done or yet to be backfilled. Its follower
+	// waits, and is let go only where it has finished.
+	predecessors := slices.Sorted(maps.Keys(followers))
+	for _, id := range predecessors {
+		if err := q.HoldPredecessors(ctx, followers[id], id); err != nil {
+			return 0, err
+		}
 	}
 	if err := q.Enqueue(ctx, rows); err != nil {
 		return 0, err
 	}
-	return len(rows.Seqs), q.Unblock(ctx, store.UnblockParams{HandlerID: only.After.ID, Seqs: rows.Seqs})
+	for _, id := range predecessors {
+		finished, err := q.FinishedWith(ctx, followers[id], id)
+		if err == nil {
+			err = q.Unblock(ctx, store.UnblockParams{HandlerID: id, Seqs: finished})
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	return len(rows.Seqs), nil
 }
 
 func routesOf(source *catalog.Source, e *event.Event, only *catalog.Handler) []catalog.Route {

@@ -53,9 +53,10 @@ type Options struct {
 type Inbox struct {
 	Options
 
-	group      *groupcommit.Group[[]*item]
+	group      *groupcommit.Group[*job]
 	known      knownKeys
 	rejections rejections
+	refreshing chan struct{}
 }
 
 // New returns an inbox.
@@ -63,7 +64,7 @@ func New(options Options) *Inbox {
 	if options.Log == nil {
 		options.Log = zap.NewNop()
 	}
-	in := &Inbox{Options: options}
+	in := &Inbox{Options: options, refreshing: make(chan struct{}, 1)}
 	in.group = groupcommit.New(in.DB, commitLimit, in.write)
 	return in
 }
@@ -80,76 +81,6 @@ func WithRequestID(ctx context.Context, id string) context.Context {
 // The end of ctx stops the wait, never a commit.
 func (in *Inbox) Admit(ctx context.Context, source *catalog.Source, door event.Door, messages ...event.Message) ([]Result, error) {
 	return in.Identify(source, door, messages...).Commit(ctx)
-}
-
-// Admission is messages that are identified and routed, but not yet stored.
-type Admission struct {
-	in      *Inbox
-	source  *catalog.Source
-	items   []*item
-	started time.Time
-}
-
-// Identify is the first half of Admit. It needs no database, so it may overlap an earlier commit.
-func (in *Inbox) Identify(source *catalog.Source, door event.Door, messages ...event.Message) Admission {
-	started := time.Now()
-	items := make([]*item, 0, len(messages))
-	for _, message := range messages {
-		first := len(items)
-		span := in.Telemetry.StartAdmission(message.Header, source.Name, door)
-		items = appendItems(items, source, door, message)
-		if len(items) == first {
-			span.End("empty", nil)
-		} else {
-			items[first].span = &span
-		}
-	}
-	for _, it := range items {
-		// Should the key be gone after all, the second pass would put an ordered event out of order.
-		if !in.known.has(it.Key) || it.ordered() {
-			it.offer()
-		}
-	}
-	return Admission{in: in, source: source, items: items, started: started}
-}
-
-// Commit is the second half of Admit, and is called once.
-func (a Admission) Commit(ctx context.Context) ([]Result, error) {
-	if err := a.in.store(ctx, a.source, a.items); err != nil {
-		for _, it := range a.items {
-			it.endSpan("failed", err)
-		}
-		return nil, err
-	}
-	return a.in.report(ctx, a.items, time.Since(a.started)), nil
-}
-
-// store commits items until each has its result. Only a conflict or a prune needs a second pass.
-func (in *Inbox) store(ctx context.Context, source *catalog.Source, items []*item) error {
-	for len(items) > 0 {
-		var again []*item
-		for len(items) > 0 {
-			count, err := in.commit(ctx, items)
-			if err != nil {
-				return err
-			}
-			committed := items[:count]
-			items = items[count:]
-			for _, it := range committed {
-				if it.outcome == conflicts {
-					if err := in.resolveConflict(ctx, source, it); err != nil {
-						return err
-					}
-				}
-				if it.outcome == conflicts || it.outcome == keyAbsent {
-					it.offer()
-					again = append(again, it)
-				}
-			}
-		}
-		items = again
-	}
-	return nil
 }
 
 // resolveConflict prepares an item whose ID is known with another fingerprint. That one may
@@ -173,7 +104,6 @@ func (in *Inbox) report(ctx context.Context, items []*item, latency time.Duratio
 	for i, it := range items {
 		result := it.result()
 		results[i] = result
-		it.endSpan(string(result.Status), nil)
 		in.Telemetry.Admitted(it.Source, it.door, string(result.Status), latency)
 		level, why := zap.InfoLevel, zap.Skip()
 		if result.Status == Held {

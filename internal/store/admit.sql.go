@@ -14,17 +14,19 @@ import (
 
 const admit = `-- name: Admit :one
 select base::bigint, received_at::timestamptz, stored::integer[], too_old::integer[],
-    duplicates::integer[], conflicts::integer[], originals::bigint[]
+    duplicates::integer[], conflicts::integer[], originals::bigint[], stale::boolean
 from fn.admit(
-    $1::uuid[], $2::bigint[], $3::integer[], $4::text[], $5::integer[],
-    $6::text[], $7::text[], $8::text[], $9::timestamptz[], $10::timestamptz,
-    $11::text[], $12::text[],
-    $13::integer[], $14::integer[], $15::text[], $16::integer[],
-    $17::boolean[],
-    $18::integer[], $19::integer[], $20::integer[], $21::integer[], $22::bytea)
+    $1::bigint,
+    $2::uuid[], $3::bigint[], $4::integer[], $5::text[], $6::integer[],
+    $7::text[], $8::text[], $9::text[], $10::timestamptz[], $11::timestamptz,
+    $12::text[], $13::text[],
+    $14::integer[], $15::integer[], $16::text[], $17::integer[],
+    $18::boolean[],
+    $19::integer[], $20::integer[], $21::integer[], $22::integer[], $23::bytea)
 `
 
 type AdmitParams struct {
+	RoutesVersion     int64
 	Hashes            []event.Key
 	Fingerprints      []int64
 	SourceIds         []int32
@@ -57,11 +59,13 @@ type AdmitRow struct {
 	Duplicates []int32
 	Conflicts  []int32
 	Originals  []int64
+	Stale      bool
 }
 
 // The content comes last, or pgx would copy it again to make room for what follows.
 func (q *Queries) Admit(ctx context.Context, arg AdmitParams) (AdmitRow, error) {
 	row := q.db.QueryRow(ctx, admit,
+		arg.RoutesVersion,
 		arg.Hashes,
 		arg.Fingerprints,
 		arg.SourceIds,
@@ -94,8 +98,35 @@ func (q *Queries) Admit(ctx context.Context, arg AdmitParams) (AdmitRow, error) 
 		&i.Duplicates,
 		&i.Conflicts,
 		&i.Originals,
+		&i.Stale,
 	)
 	return i, err
+}
+
+const finishedWith = `-- name: FinishedWith :many
+select distinct h.event_seq from onceward.history h
+where h.event_seq = any($1::bigint[]) and h.handler_id = $2 and h.kind in ('done', 'skipped', 'resolved')
+`
+
+// The events on which a handler has run to its end.
+func (q *Queries) FinishedWith(ctx context.Context, seqs []int64, handlerID int32) ([]int64, error) {
+	rows, err := q.db.Query(ctx, finishedWith, seqs, handlerID)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []int64
+	for rows.Next() {
+		var event_seq int64
+		if err := rows.Scan(&event_seq); err != nil {
+			return nil, err
+		}
+		items = append(items, event_seq)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const holdPredecessors = `-- name: HoldPredecessors :exec

@@ -9,12 +9,18 @@ import (
 	"context"
 )
 
-const auditForgottenKeys = `-- name: AuditForgottenKeys :exec
-insert into onceward.audit (actor, action, target) values ($1, 'forget-keys', $2)
+const auditForgetting = `-- name: AuditForgetting :exec
+insert into onceward.audit (actor, action, target) values ($1, $2, $3)
 `
 
-func (q *Queries) AuditForgottenKeys(ctx context.Context, actor string, target string) error {
-	_, err := q.db.Exec(ctx, auditForgottenKeys, actor, target)
+type AuditForgettingParams struct {
+	Actor  string
+	Action string
+	Target string
+}
+
+func (q *Queries) AuditForgetting(ctx context.Context, arg AuditForgettingParams) error {
+	_, err := q.db.Exec(ctx, auditForgetting, arg.Actor, arg.Action, arg.Target)
 	return err
 }
 

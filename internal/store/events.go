@@ -23,3 +23,6 @@ func (q *Queries) Events(ctx context.Context, seqs []int64) ([]*event.Event, err
 	}
 	return events, err
 }
+
+// BlockSize is how many event numbers one commit takes from the sequence onceward.blocks.
+const BlockSize = 1024
