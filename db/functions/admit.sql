@@ -68,8 +68,10 @@ begin
     end if;
 
     with written as (
-        insert into onceward.events (seq, key, source_id, size, held_as, door, event_id, type, subject, headers, body)
-        select base + i, hashes[i], source_ids[i], body_sizes[i], nullif(holds[i], ''), doors[i], event_ids[i],
+        -- Each event of a commit is a microsecond later than the one before it, so times show their order.
+        insert into onceward.events
+            (seq, received_at, key, source_id, size, held_as, door, event_id, type, subject, headers, body)
+        select base + i, received_at + (i - 1) * interval '1 microsecond', hashes[i], source_ids[i], body_sizes[i], nullif(holds[i], ''), doors[i], event_ids[i],
             types[i], coalesce(subjects[i], ''), substr(content, starts[i] + 1, header_sizes[i]),
             substr(content, starts[i] + header_sizes[i] + 1, packed_sizes[i])
         from (select unnest(stored)) s (i)

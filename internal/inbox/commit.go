@@ -79,7 +79,9 @@ func (in *Inbox) write(ctx context.Context, p store.Pipeline, jobs []*job) error
 		it.outcome, it.ReceivedAt = keyAbsent, answer.ReceivedAt
 	}
 	for _, place := range answer.Stored {
-		items[place-1].outcome, items[place-1].Seq = isNew, answer.Base+int64(place)
+		it := items[place-1]
+		it.outcome, it.Seq = isNew, answer.Base+int64(place)
+		it.ReceivedAt = answer.ReceivedAt.Add(time.Duration(place-1) * time.Microsecond)
 	}
 	for _, place := range answer.TooOld {
 		items[place-1].outcome = tooOld
