@@ -54,10 +54,10 @@ type puller struct {
 	expected int
 	lostAt   time.Time
 
-	held      []*nats.Msg
-	heldBytes int
-	admitting int
-	admitted  chan struct{}
+	buffered      []*nats.Msg
+	bufferedBytes int
+	admitting     int
+	admitted      chan struct{}
 	// failing counts the admissions that are being tried again.
 	failing atomic.Int32
 }
@@ -122,7 +122,7 @@ func (r *Reader) pull(ctx context.Context, attached *jetstream.ConsumerInfo) err
 }
 
 func (p *puller) askForMore() {
-	if time.Now().Before(p.lostAt) || len(p.held) >= pullBatch || p.heldBytes >= pullBytes || p.failing.Load() > 0 {
+	if time.Now().Before(p.lostAt) || len(p.buffered) >= pullBatch || p.bufferedBytes >= pullBytes || p.failing.Load() > 0 {
 		return
 	}
 	p.pulls++
@@ -136,7 +136,7 @@ func (p *puller) askForMore() {
 // receive tells a message from the broker's status by its reply subject, which a publisher cannot forge.
 func (p *puller) receive(msg *nats.Msg) error {
 	if msg.Reply != "" {
-		p.held, p.heldBytes = append(p.held, msg), p.heldBytes+len(msg.Data)
+		p.buffered, p.bufferedBytes = append(p.buffered, msg), p.bufferedBytes+len(msg.Data)
 		if p.expected--; p.expected == 0 {
 			p.lostAt = time.Time{}
 		}
@@ -158,17 +158,17 @@ func (p *puller) receive(msg *nats.Msg) error {
 
 func (p *puller) startAdmission(ctx context.Context) {
 	// A second admission overlaps the first one's commit, but is not worth a small batch.
-	if len(p.held) == 0 || p.admitting == cap(p.admitted) || (p.admitting > 0 && len(p.held) < pullBatch/4 && p.heldBytes < pullBytes/4) {
+	if len(p.buffered) == 0 || p.admitting == cap(p.admitted) || (p.admitting > 0 && len(p.buffered) < pullBatch/4 && p.bufferedBytes < pullBytes/4) {
 		return
 	}
-	count := len(p.held)
+	count := len(p.buffered)
 	if p.order != nil {
 		count = min(count, orderedBatch)
 	}
-	batch := slices.Clone(p.held[:count])
-	p.held = slices.Delete(p.held, 0, count)
+	batch := slices.Clone(p.buffered[:count])
+	p.buffered = slices.Delete(p.buffered, 0, count)
 	for _, msg := range batch {
-		p.heldBytes -= len(msg.Data)
+		p.bufferedBytes -= len(msg.Data)
 	}
 	p.admitting++
 	t := turn{previous: p.latest, stored: make(chan struct{})}
@@ -190,6 +190,6 @@ func (p *puller) handBack() {
 	for len(p.arrivals) > 0 {
 		_ = p.receive(<-p.arrivals)
 	}
-	p.answer(p.held, "-NAK")
+	p.answer(p.buffered, "-NAK")
 	_ = p.JetStream.Conn().FlushTimeout(time.Second)
 }
