@@ -16,15 +16,11 @@ import (
 	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/inbox"
-	"github.com/onceward/onceward/internal/loop"
+	"github.com/onceward/onceward/internal/lease"
 	"github.com/onceward/onceward/internal/store"
 )
 
-const (
-	queryTimeout = 2 * time.Second
-	// renewInterval is a fraction of the time for which HoldReading holds.
-	renewInterval = time.Second
-)
+const queryTimeout = 2 * time.Second
 
 // Door reads one source's stream into the inbox.
 type Door struct {
@@ -66,34 +62,11 @@ func (d *Door) Run(ctx context.Context) {
 		d.reader.Run(ctx)
 		return
 	}
-	for d.awaitTurn(ctx, true) {
-		turn, endTurn := context.WithCancel(ctx)
-		go func() {
-			defer endTurn()
-			d.awaitTurn(turn, false)
-		}()
-		d.reader.Run(turn)
-		endTurn()
+	// The order does not depend on the lease, which only keeps replicas from catching up after each other.
+	lease.Run(ctx, d.db, "read "+d.reader.Stream+" "+d.reader.Durable, func(ctx context.Context) {
+		d.reader.Run(ctx)
 		d.troubled.Store(false)
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), queryTimeout)
-	defer cancel()
-	_ = d.db.YieldReading(ctx, d.source.ID, d.db.Replica()) // Otherwise the turn runs out.
-}
-
-// awaitTurn claims or renews this replica's turn to read, until it is held or lost as wanted.
-// The order does not depend on turns: they keep replicas from catching up after each other.
-func (d *Door) awaitTurn(ctx context.Context, held bool) bool {
-	for ctx.Err() == nil {
-		asking, cancel := context.WithTimeout(ctx, queryTimeout)
-		rows, err := d.db.HoldReading(asking, d.source.ID, d.db.Replica())
-		cancel()
-		if err == nil && (rows == 1) == held {
-			return true
-		}
-		loop.Sleep(ctx, renewInterval)
-	}
-	return false
+	})
 }
 
 // since remembers when "start: new" first applied, so that a lost consumer skips nothing.

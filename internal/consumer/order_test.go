@@ -49,7 +49,7 @@ func TestThreeReplicasKeepStreamOrderThroughFailuresAndAKill(t *testing.T) {
 	s := setup.New(t, ordered)
 	publishSteps(t, s, *orderedMessages, 1000)
 	s.Start()
-	s.AwaitCount(1, "select count(*) from onceward.consumers where reader_id is not null")
+	s.AwaitCount(1, "select count(*) from onceward.leases")
 	s.Kill() // The reader dies with messages in hand,
 	s.Start()
 	others := []*testbed.Server{s.Replica(), s.Replica()}

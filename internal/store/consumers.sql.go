@@ -10,21 +10,6 @@ import (
 	"time"
 )
 
-const holdReading = `-- name: HoldReading :execrows
-insert into onceward.consumers as c (source_id, reader_id, reader_until)
-values ($1, $2::integer, now() + interval '6 seconds')
-on conflict (source_id) do update set reader_id = excluded.reader_id, reader_until = excluded.reader_until
-where c.reader_id is null or c.reader_id = excluded.reader_id or c.reader_until < now()
-`
-
-func (q *Queries) HoldReading(ctx context.Context, sourceID int32, replica int32) (int64, error) {
-	result, err := q.db.Exec(ctx, holdReading, sourceID, replica)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected(), nil
-}
-
 const readingSince = `-- name: ReadingSince :one
 insert into onceward.consumers as c (source_id, reading_since) values ($1, now())
 on conflict (source_id) do update set reading_since = coalesce(c.reading_since, now())
@@ -52,14 +37,5 @@ type ReportConsumerParams struct {
 
 func (q *Queries) ReportConsumer(ctx context.Context, arg ReportConsumerParams) error {
 	_, err := q.db.Exec(ctx, reportConsumer, arg.SourceID, arg.Problem, arg.Lag)
-	return err
-}
-
-const yieldReading = `-- name: YieldReading :exec
-update onceward.consumers set reader_id = null where source_id = $1 and reader_id = $2::integer
-`
-
-func (q *Queries) YieldReading(ctx context.Context, sourceID int32, replica int32) error {
-	_, err := q.db.Exec(ctx, yieldReading, sourceID, replica)
 	return err
 }
