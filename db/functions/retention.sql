@@ -70,20 +70,24 @@ set plan_cache_mode = force_generic_plan set jit = off
 set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off set enable_mergejoin = off
 as $$
 declare
-    unused tid[];
+    unused uuid[];
 begin
     select count(*), coalesce(max(old.admitted_at), past_at),
-        array_agg(old.ctid) filter (where not exists (select from onceward.events e where e.seq = old.event_seq offset 0))
+        array_agg(old.hash) filter (where not exists (select from onceward.events e where e.seq = old.event_seq offset 0))
     into seen, last_at, unused
     from (
-        select k.ctid, k.admitted_at, k.event_seq from onceward.keys k
+        select k.hash, k.admitted_at, k.event_seq from onceward.keys k
         where k.source_id = source and k.admitted_at > past_at and k.admitted_at < cutoff
         order by k.admitted_at
         fetch first (most) rows with ties
     ) old;
 
-    unused := array(select ctid from onceward.keys where ctid = any(unused) and admitted_at < cutoff for update skip locked);
-    delete from onceward.keys where ctid = any(unused);
+    -- Another replica may have pruned one of these since, and its event may have come again.
+    unused := array(
+        select k.hash from onceward.keys k
+        where k.hash = any(unused) and k.admitted_at + interval '0' < cutoff
+        for update skip locked);
+    delete from onceward.keys where hash = any(unused);
     get diagnostics pruned = row_count;
     -- In the same commit: no moment may lack both a key and the mark that keys were pruned.
     if pruned > 0 then

@@ -2,6 +2,7 @@
 package health
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"sync"
@@ -39,6 +40,22 @@ func (p *Problems) Clear(subject string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.texts, subject)
+}
+
+// Track wraps a step of upkeep, which is a problem from its second failure in a row until it
+// succeeds. One failure alone may be a lost race for a lock.
+func (p *Problems) Track(what string, step func(context.Context) error) func(context.Context) error {
+	var failedBefore bool
+	return func(ctx context.Context) error {
+		err := step(ctx)
+		if err == nil {
+			p.Clear(what)
+		} else if failedBefore && ctx.Err() == nil {
+			p.Set(what, "Upkeep keeps failing at "+what+": "+err.Error())
+		}
+		failedBefore = err != nil
+		return err
+	}
 }
 
 // List gives the texts in order. It is never nil, which would reach Postgres as NULL.

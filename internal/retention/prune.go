@@ -1,8 +1,8 @@
 package retention
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"go.uber.org/zap"
@@ -25,9 +25,8 @@ type Pruner struct {
 	Options
 
 	// sources has the configured sources and the retired ones.
-	sources    map[int32]*source
-	remembered bool
-	sweptTo    int64
+	sources map[int32]*source
+	sweptTo int64
 }
 
 type source struct {
@@ -44,31 +43,46 @@ func NewPruner(options Options) *Pruner {
 
 // Prune makes one pass over every table. A source that fails does not hold up the others.
 func (p *Pruner) Prune(ctx context.Context) error {
-	var now time.Time
-	err := batch(ctx, p.DB, func(ctx context.Context, q *store.Queries) (err error) {
-		if now, err = q.DatabaseTime(ctx); err != nil {
+	err := batch(ctx, p.DB, func(ctx context.Context, q *store.Queries) error {
+		if err := p.loadSettings(ctx, q); err != nil {
 			return err
 		}
-		return p.loadSettings(ctx, q)
+		return p.loadCutoffs(ctx, q)
 	})
 	if err != nil {
 		return err
 	}
-	p.remembered = true
 	for id, s := range p.sources {
 		// Events first and by the same clock, since a key stays while its event does.
-		events, eventsErr := s.events.run(ctx, p.DB, now, pruneEvents(id))
-		keys, keysErr := s.keys.run(ctx, p.DB, now, pruneKeys(id))
-		if err = errors.Join(err, eventsErr, keysErr); events+keys > 0 {
+		events, eventsErr := s.events.run(ctx, p.DB, pruneEvents(id))
+		keys, keysErr := s.keys.run(ctx, p.DB, pruneKeys(id))
+		if err = cmp.Or(err, eventsErr, keysErr); events+keys > 0 {
 			p.Log.Debug("pruned", zap.Int32("source_id", id), zap.Int64("events", events), zap.Int64("keys", keys))
 		}
 	}
-	return errors.Join(err, batch(ctx, p.DB, func(ctx context.Context, q *store.Queries) error { return p.pruneRecords(ctx, q, now) }))
+	return cmp.Or(err, batch(ctx, p.DB, p.pruneRecords), restampFuture(ctx, p.DB))
 }
 
-// loadSettings leaves alone a source that is neither configured here nor retired: during a
-// deploy it belongs to newer replicas.
+// loadCutoffs asks the database, which knows when its clock has jumped.
+func (p *Pruner) loadCutoffs(ctx context.Context, q *store.Queries) error {
+	var sweeps []*sweep
+	var keeps []int64
+	for _, s := range p.sources {
+		sweeps, keeps = append(sweeps, &s.events, &s.keys), append(keeps, s.events.keep.Milliseconds(), s.keys.keep.Milliseconds())
+	}
+	cutoffs, err := q.Cutoffs(ctx, keeps)
+	for i, cutoff := range cutoffs {
+		sweeps[i].cutoff = cutoff
+	}
+	return err
+}
+
+// loadSettings gives each of this file's sources the longest retention that any file in force has
+// for it. A source that is neither here nor retired is left to the replicas that run it.
 func (p *Pruner) loadSettings(ctx context.Context, q *store.Queries) error {
+	if err := p.Catalog.Refresh(ctx, q); err != nil {
+		return err
+	}
 	retired, err := q.RetiredRetention(ctx)
 	if err != nil {
 		return err
@@ -85,24 +99,24 @@ func (p *Pruner) loadSettings(ctx context.Context, q *store.Queries) error {
 	}
 	var own store.RememberRetentionParams
 	for _, s := range p.Catalog.Sources {
-		keys, payloads := time.Duration(s.Config.Retention.Keys), time.Duration(s.Config.Retention.Payloads)
+		longest := s.Retention()
+		keys, payloads := time.Duration(longest.Keys), time.Duration(longest.Payloads)
 		keep(s.ID, keys, payloads)
 		own.SourceIds = append(own.SourceIds, s.ID)
 		own.KeysMs, own.PayloadsMs = append(own.KeysMs, keys.Milliseconds()), append(own.PayloadsMs, payloads.Milliseconds())
 	}
-	if p.sources = current; p.remembered {
-		return nil
-	}
+	p.sources = current
 	return q.RememberRetention(ctx, own)
 }
 
-func (p *Pruner) pruneRecords(ctx context.Context, q *store.Queries, now time.Time) (err error) {
+func (p *Pruner) pruneRecords(ctx context.Context, q *store.Queries) (err error) {
 	for seconds, keep := range map[int32]time.Duration{60: keepFineCounts, 3600: keepCoarseCounts} {
-		if _, err := q.PrunePeriods(ctx, store.PrunePeriodsParams{Seconds: seconds, Cutoff: now.Add(-keep), Most: pruneBatch}); err != nil {
+		old := store.PrunePeriodsParams{Seconds: seconds, KeepMs: keep.Milliseconds(), Most: pruneBatch}
+		if _, err := q.PrunePeriods(ctx, old); err != nil {
 			return err
 		}
 	}
-	if _, err := q.PruneAudit(ctx, now.Add(-keepAudit), pruneBatch); err != nil {
+	if _, err := q.PruneAudit(ctx, keepAudit.Milliseconds(), pruneBatch); err != nil {
 		return err
 	}
 	p.sweptTo, err = q.SweepHistory(ctx, p.sweptTo, pruneBatch)

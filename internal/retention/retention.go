@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/onceward/onceward/internal/catalog"
+	"github.com/onceward/onceward/internal/health"
 	"github.com/onceward/onceward/internal/loop"
 	"github.com/onceward/onceward/internal/store"
 )
@@ -27,22 +28,46 @@ const (
 
 var limits = store.Limits{Lock: 2 * time.Second, Statement: batchDeadline}
 
-// Options are what retention needs. The catalog must be registered.
+// Options are what retention needs. The catalog must be registered. Problems may be nil.
 type Options struct {
-	DB      *store.DB
-	Catalog *catalog.Catalog
-	Log     *zap.Logger
+	DB       *store.DB
+	Catalog  *catalog.Catalog
+	Problems *health.Problems
+	Log      *zap.Logger
 }
 
-// Run works until ctx ends. It logs a failure and tries again.
+// Run works until ctx ends. It reports a failure and tries again.
 func Run(ctx context.Context, options Options) {
 	pruner := NewPruner(options)
 	var loops sync.WaitGroup
-	loops.Go(func() {
-		loop.Repeat(ctx, pruner.Log, "folding counts", foldEvery, func(ctx context.Context) error { return Fold(ctx, options.DB) })
-	})
-	loop.Repeat(ctx, pruner.Log, "pruning", pruner.pace(), pruner.Prune)
+	repeat := func(what string, pause time.Duration, step func(context.Context) error) {
+		loops.Go(func() { loop.Repeat(ctx, pruner.Log, what, pause, options.Problems.Track(what, step)) })
+	}
+	repeat("pruning", pruner.pace(), pruner.Prune)
+	repeat("folding counts", foldEvery, func(ctx context.Context) error { return Fold(ctx, options.DB) })
+	repeat("checking due times", foldEvery, pruner.reschedule)
 	loops.Wait()
+}
+
+// reschedule repairs what a jump of the database's clock left behind, once that is over.
+func (p *Pruner) reschedule(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, batchDeadline)
+	defer cancel()
+	moved, err := p.DB.Pipeline(limits).RescheduleAfterJumps(ctx)
+	if moved > 0 {
+		p.Log.Warn("Postgres's clock was ahead; the work that it scheduled is due again", zap.Int64("deliveries", moved))
+	}
+	return err
+}
+
+func restampFuture(ctx context.Context, db *store.DB) (err error) {
+	for more := true; more && err == nil; {
+		err = batch(ctx, db, func(ctx context.Context, q *store.Queries) (err error) {
+			more, err = q.RestampFuture(ctx, pruneBatch)
+			return err
+		})
+	}
+	return err
 }
 
 // Fold moves the counts appended so far into their rollups. With none, it writes nothing.

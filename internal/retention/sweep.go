@@ -16,7 +16,8 @@ const (
 // sweep follows a cutoff through one source's rows. It remembers how far it came, so that old
 // dead letters are not read in every pass, and now and then begins again for those that finished since.
 type sweep struct {
-	keep time.Duration
+	keep   time.Duration
+	cutoff time.Time
 
 	place   place
 	stayed  int64
@@ -45,14 +46,14 @@ func pruneKeys(source int32) step {
 }
 
 // run prunes up to the cutoff, and counts the rows that went.
-func (s *sweep) run(ctx context.Context, db *store.DB, now time.Time, prune step) (pruned int64, err error) {
-	if now.Sub(s.beganAt) > max(min(s.keep, longestRewind), time.Duration(s.stayed)*restPerRow) {
-		s.place, s.stayed, s.beganAt = place{}, 0, now
+func (s *sweep) run(ctx context.Context, db *store.DB, prune step) (pruned int64, err error) {
+	if time.Since(s.beganAt) > max(min(s.keep, longestRewind), time.Duration(s.stayed)*restPerRow) {
+		s.place, s.stayed, s.beganAt = place{}, 0, time.Now()
 	}
 	for {
 		var row store.PruneEventsRow
 		err := batch(ctx, db, func(ctx context.Context, q *store.Queries) (err error) {
-			row, err = prune(ctx, q, now.Add(-s.keep), s.place)
+			row, err = prune(ctx, q, s.cutoff, s.place)
 			return err
 		})
 		if err != nil || row.Seen == 0 {

@@ -95,6 +95,12 @@ func (b *budget) current() shares {
 	return b.shares
 }
 
+func (b *budget) lent() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.inUse[forLoan]
+}
+
 // take waits for a slot, which the caller must give back. Only a loan has a borrower's name.
 func (b *budget) take(ctx context.Context, u use, name string) (*slot, error) {
 	s := &slot{use: u, granted: make(chan struct{})}

@@ -80,7 +80,7 @@ func (c *Conn) Release() {
 
 	wire := c.Conn.Conn().PgConn()
 	// Our own pool closes a connection when it refuses a write. A borrowed one has no such hook.
-	unusable := c.db.budget.setInterrupt(c.slot, nil) || c.db.Borrowed && isReadOnly(wire)
+	unusable := c.db.budget.setInterrupt(c.slot, nil) || c.db.Borrowed && refusesWrites(wire)
 	if wire.IsBusy() || wire.IsClosed() || !unusable && wire.TxStatus() == 'I' {
 		return
 	}

@@ -30,6 +30,7 @@ type ownResults struct {
 func (r *ownResults) Close() error {
 	if !r.conn.released {
 		r.err = r.BatchResults.Close()
+		r.conn.db.noteFailure(r.err)
 		r.conn.Release()
 	}
 	return r.err

@@ -9,6 +9,73 @@ import (
 	"context"
 )
 
+const countFreeConnections = `-- name: CountFreeConnections :one
+with others as materialized (
+    select datname, usename from pg_catalog.pg_stat_activity
+    where datid is not null and usesysid is not null
+        and (datname, application_name) is distinct from (current_database(), current_setting('application_name'))
+)
+select least(
+        current_setting('max_connections')::integer - current_setting('superuser_reserved_connections')::integer
+            - coalesce(current_setting('reserved_connections', true)::integer, 0) - (select count(*) from others),
+        (select nullif(rolconnlimit, -1) from pg_catalog.pg_roles where rolname = session_user)
+            - (select count(*) from others where usename = session_user),
+        (select nullif(d.datconnlimit, -1) from pg_catalog.pg_database d where d.datname = current_database())
+            - (select count(*) from others where others.datname = current_database())
+    )::integer as free,
+    (select count(*) + 1 from onceward.replicas r
+     where r.id <> $1 and r.seen_at > fn.earliest_now() - interval '15 seconds')::integer as replicas
+`
+
+type CountFreeConnectionsRow struct {
+	Free     int32
+	Replicas int32
+}
+
+// How many connections Onceward could have, if all its replicas gave up theirs: the least that
+// the limits of the server, the role and the database leave.
+func (q *Queries) CountFreeConnections(ctx context.Context, replica int32) (CountFreeConnectionsRow, error) {
+	row := q.db.QueryRow(ctx, countFreeConnections, replica)
+	var i CountFreeConnectionsRow
+	err := row.Scan(&i.Free, &i.Replicas)
+	return i, err
+}
+
+const describeServer = `-- name: DescribeServer :one
+select current_setting('server_version_num')::integer as version_number, current_setting('server_version')::text as version,
+    pg_backend_pid()::bigint as pid,
+    coalesce((select setting from pg_catalog.pg_settings where name = 'idle_session_timeout'), '0')::bigint as idle_session_ms
+`
+
+type DescribeServerRow struct {
+	VersionNumber int32
+	Version       string
+	Pid           int64
+	IdleSessionMs int64
+}
+
+// A pooler answers with a process ID of its own making, so that the server's differs from it.
+func (q *Queries) DescribeServer(ctx context.Context) (DescribeServerRow, error) {
+	row := q.db.QueryRow(ctx, describeServer)
+	var i DescribeServerRow
+	err := row.Scan(
+		&i.VersionNumber,
+		&i.Version,
+		&i.Pid,
+		&i.IdleSessionMs,
+	)
+	return i, err
+}
+
+const fillDiskProbe = `-- name: FillDiskProbe :exec
+insert into onceward.disk_probes (padding) values (convert_to(repeat('x', $1::integer), 'SQL_ASCII'))
+`
+
+func (q *Queries) FillDiskProbe(ctx context.Context, bytes int32) error {
+	_, err := q.db.Exec(ctx, fillDiskProbe, bytes)
+	return err
+}
+
 const useOwnTimeouts = `-- name: UseOwnTimeouts :exec
 select set_config('statement_timeout', ($1::integer)::text, true), set_config('lock_timeout', ($1::integer)::text, true),
     set_config('idle_in_transaction_session_timeout', ($1::integer)::text, true),

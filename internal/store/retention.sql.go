@@ -10,17 +10,6 @@ import (
 	"time"
 )
 
-const databaseTime = `-- name: DatabaseTime :one
-select now()::timestamptz as now
-`
-
-func (q *Queries) DatabaseTime(ctx context.Context) (time.Time, error) {
-	row := q.db.QueryRow(ctx, databaseTime)
-	var now time.Time
-	err := row.Scan(&now)
-	return now, err
-}
-
 const fold = `-- name: Fold :one
 select fn.fold($1::integer)::integer as folded
 `
@@ -45,11 +34,12 @@ func (q *Queries) HasUnfolded(ctx context.Context) (bool, error) {
 
 const pruneAudit = `-- name: PruneAudit :execrows
 delete from onceward.audit
-where audit.at < $1 and id = any(array(select a.id from onceward.audit a order by a.id limit $2))
+where audit.at < (select fn.cutoff(($1::bigint) * interval '1 millisecond'))
+    and id = any(array(select a.id from onceward.audit a order by a.id limit $2))
 `
 
-func (q *Queries) PruneAudit(ctx context.Context, cutoff time.Time, most int32) (int64, error) {
-	result, err := q.db.Exec(ctx, pruneAudit, cutoff, most)
+func (q *Queries) PruneAudit(ctx context.Context, keepMs int64, most int32) (int64, error) {
+	result, err := q.db.Exec(ctx, pruneAudit, keepMs, most)
 	if err != nil {
 		return 0, err
 	}
@@ -127,18 +117,19 @@ func (q *Queries) PruneKeys(ctx context.Context, arg PruneKeysParams) (PruneKeys
 const prunePeriods = `-- name: PrunePeriods :execrows
 delete from onceward.periods
 where ctid = any(array(
-    select p.ctid from onceward.periods p where p.seconds = $1 and p.start < $2
+    select p.ctid from onceward.periods p
+    where p.seconds = $1 and p.start < (select fn.cutoff(($2::bigint) * interval '1 millisecond'))
     limit $3 for update skip locked))
 `
 
 type PrunePeriodsParams struct {
 	Seconds int32
-	Cutoff  time.Time
+	KeepMs  int64
 	Most    int32
 }
 
 func (q *Queries) PrunePeriods(ctx context.Context, arg PrunePeriodsParams) (int64, error) {
-	result, err := q.db.Exec(ctx, prunePeriods, arg.Seconds, arg.Cutoff, arg.Most)
+	result, err := q.db.Exec(ctx, prunePeriods, arg.Seconds, arg.KeepMs, arg.Most)
 	if err != nil {
 		return 0, err
 	}
@@ -151,6 +142,7 @@ select s.id, s.keys_ms * interval '1 millisecond', s.payloads_ms * interval '1 m
 from (select unnest($1::integer[]) as id, unnest($2::bigint[]) as keys_ms, unnest($3::bigint[]) as payloads_ms) s
 order by 1
 on conflict (source_id) do update set keys = excluded.keys, payloads = excluded.payloads
+where (r.keys, r.payloads) <> (excluded.keys, excluded.payloads)
 `
 
 type RememberRetentionParams struct {

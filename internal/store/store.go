@@ -4,7 +4,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -16,10 +15,12 @@ import (
 )
 
 const (
-	// CoreConns is how many connections stay free of handlers, for the doors and for upkeep.
-	CoreConns = 8
 	// defaultConns is the most that a replica holds, unless the URL sets pool_max_conns.
 	defaultConns = 64
+	// idleTime is how long an unused connection stays open.
+	idleTime = 8 * time.Second
+	// pingAfter is how long a connection may have been idle and still be used untested.
+	pingAfter = time.Second
 	// longestStatement bounds those of our own statements that set no limit themselves.
 	longestStatement = 10 * time.Minute
 	// MinConns is the smallest pool that a server can work with.
@@ -35,50 +36,91 @@ type DB struct {
 	// Borrowed is true when the pool belongs to the program that mounted Onceward.
 	Borrowed bool
 
-	own     ownConns
-	budget  *budget
-	replica atomic.Int32
+	own    ownConns
+	budget *budget
+	// mostConns caps the budget. sizeChosen is set if the URL or the pool's owner gave it.
+	mostConns  int
+	sizeChosen bool
+
+	replica      atomic.Int32
+	behindPooler atomic.Bool
+	diskWasFull  atomic.Bool
+	pingAfter    atomic.Int64
 }
 
 // Open makes a pool, without connecting yet. Its size does not depend on the handlers.
 func Open(ctx context.Context, url string, _ int) (*DB, error) {
-	cfg, err := pgxpool.ParseConfig(url)
-	if err != nil {
-		// pgx cannot always find the password in a URL that it failed to parse.
-		return nil, errors.New("database: not a Postgres URL: write postgres://user:password@host:5432/name, " +
-			"with special characters in the password percent-encoded")
-	}
-	if !strings.Contains(url, "pool_max_conns") {
-		cfg.MaxConns = defaultConns
-	}
-	cfg.MaxConnIdleTime = time.Minute
-	cfg.PingTimeout = time.Second
-	if cfg.ConnConfig.ConnectTimeout == 0 {
-		cfg.ConnConfig.ConnectTimeout = 5 * time.Second
-	}
-	if cfg.ConnConfig.RuntimeParams["application_name"] == "" {
-		cfg.ConnConfig.RuntimeParams["application_name"] = "onceward"
-	}
-	pool, err := pgxpool.NewWithConfig(ctx, cfg)
+	cfg, err := parseURL(url)
 	if err != nil {
 		return nil, fmt.Errorf("database: %w", err)
 	}
-	return newDB(pool, int(cfg.MaxConns), false), nil
+	db := newDB(defaultConns, false)
+	if strings.Contains(url, "pool_max_conns") {
+		db = newDB(int(cfg.MaxConns), false)
+		db.sizeChosen = true
+	}
+	// The budget is the limit. The pool also counts recalled connections that are not released yet.
+	cfg.MaxConns = max(cfg.MaxConns, 1000)
+	cfg.MaxConnIdleTime, cfg.HealthCheckPeriod, cfg.PingTimeout = idleTime, idleTime/4, time.Second
+	cfg.ShouldPing = func(_ context.Context, conn pgxpool.ShouldPingParams) bool {
+		return conn.IdleDuration > time.Duration(db.pingAfter.Load())
+	}
+	cfg.ConnConfig.ConnectTimeout = cmp.Or(cfg.ConnConfig.ConnectTimeout, 5*time.Second)
+	cfg.ConnConfig.RuntimeParams["application_name"] = cmp.Or(cfg.ConnConfig.RuntimeParams["application_name"], "onceward")
+	dropReadOnly(cfg)
+	speakUTF8(cfg)
+	if db.Pool, err = pgxpool.NewWithConfig(ctx, cfg); err != nil {
+		return nil, fmt.Errorf("database: %w", err)
+	}
+	return db, nil
 }
 
 // Borrow uses a pool that its owner closes.
 func Borrow(pool *pgxpool.Pool) *DB {
-	return newDB(pool, int(pool.Config().MaxConns), true)
-}
-
-func newDB(pool *pgxpool.Pool, conns int, borrowed bool) *DB {
-	db := &DB{Pool: pool, Borrowed: borrowed, budget: newBudget(conns, !borrowed)}
-	db.own = ownConns{db}
-	db.Queries = On(db.own)
+	db := newDB(int(pool.Config().MaxConns), true)
+	db.Pool, db.sizeChosen = pool, true
 	return db
 }
 
-func isReadOnly(conn *pgconn.PgConn) bool {
+func newDB(mostConns int, borrowed bool) *DB {
+	db := &DB{Borrowed: borrowed, mostConns: mostConns, budget: newBudget(max(mostConns, MinConns), !borrowed)}
+	db.own = ownConns{db}
+	db.Queries = On(db.own)
+	db.pingAfter.Store(int64(pingAfter))
+	return db
+}
+
+// dropReadOnly closes a connection that refuses a write. After a failover it would stay with the
+// former primary, although the address now leads to the new one.
+func dropReadOnly(cfg *pgxpool.Config) {
+	const readOnly = "25006"
+	survives := cfg.ConnConfig.OnPgError
+	cfg.ConnConfig.OnPgError = func(conn *pgconn.PgConn, err *pgconn.PgError) bool {
+		return err.Code != readOnly && survives(conn, err)
+	}
+}
+
+// speakUTF8 overrides a role's client_encoding, under which a UTF-8 database would garble our text.
+// Such a connection is replaced by one that asks for UTF-8 as it starts, so that no RESET undoes it.
+func speakUTF8(cfg *pgxpool.Config) {
+	var needed atomic.Bool
+	cfg.BeforeConnect = func(_ context.Context, next *pgx.ConnConfig) error {
+		if needed.Load() {
+			next.RuntimeParams["client_encoding"] = "UTF8"
+		}
+		return nil
+	}
+	cfg.PrepareConn = func(_ context.Context, conn *pgx.Conn) (usable bool, _ error) {
+		wire := conn.PgConn()
+		if wire.ParameterStatus("server_encoding") == "UTF8" && wire.ParameterStatus("client_encoding") != "UTF8" {
+			needed.Store(true)
+			return conn.Config().RuntimeParams["client_encoding"] == "UTF8", nil
+		}
+		return true, nil
+	}
+}
+
+func refusesWrites(conn *pgconn.PgConn) bool {
 	return conn.ParameterStatus("in_hot_standby") == "on" || conn.ParameterStatus("default_transaction_read_only") == "on"
 }
 
@@ -143,7 +185,9 @@ func (db *DB) transact(ctx context.Context, options pgx.TxOptions, fn func(*Quer
 		return err
 	}
 	defer conn.Release()
-	return pgx.BeginTxFunc(ctx, conn, options, func(tx pgx.Tx) error { return fn(On(tx)) })
+	err = pgx.BeginTxFunc(ctx, conn, options, func(tx pgx.Tx) error { return fn(On(tx)) })
+	db.noteFailure(err)
+	return err
 }
 
 // Millis gives a duration as Postgres's settings take it, rounded up and at most 24 days.

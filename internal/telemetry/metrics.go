@@ -3,6 +3,8 @@ package telemetry
 import (
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/onceward/onceward/internal/event"
 )
 
@@ -16,6 +18,36 @@ func (t *Telemetry) registerMetrics() {
 		"handler", "outcome").timed(t.registry, "attempt", "Time that a run of a handler took.")
 	t.requests = newFamily(t.registry, "requests", "Requests to an Idempotency-Key API, by outcome.",
 		"api", "outcome").timed(t.registry, "request", "Time that a request to an Idempotency-Key API took.")
+	t.writable = t.newGauge("database_writable", "Whether this replica's latest write to the database succeeded.")
+	t.connectionLimit = t.newGauge("database_connection_limit", "Connections that this replica may use at present.")
+	t.connections = t.newGauge("database_connections", "Connections that this replica has open.")
+	t.lentConnections = t.newGauge("database_connections_lent", "Connections that handlers and the middleware hold.")
+}
+
+func (t *Telemetry) newGauge(name, help string) prometheus.Gauge {
+	gauge := prometheus.NewGauge(prometheus.GaugeOpts{Namespace: Namespace, Name: name, Help: help})
+	t.registry.MustRegister(gauge)
+	return gauge
+}
+
+// DatabaseWritable records whether the latest write succeeded.
+func (t *Telemetry) DatabaseWritable(writable bool) {
+	switch {
+	case t == nil:
+	case writable:
+		t.writable.Set(1)
+	default:
+		t.writable.Set(0)
+	}
+}
+
+// DatabaseConnections records the state of the connection budget.
+func (t *Telemetry) DatabaseConnections(limit, open, lent int) {
+	if t != nil {
+		t.connectionLimit.Set(float64(limit))
+		t.connections.Set(float64(open))
+		t.lentConnections.Set(float64(lent))
+	}
 }
 
 // Admitted counts an event that reached admission.

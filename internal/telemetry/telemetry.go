@@ -20,6 +20,8 @@ type Telemetry struct {
 	attempts   *family
 	requests   *family
 
+	writable, connectionLimit, connections, lentConnections prometheus.Gauge
+
 	provider *sdktrace.TracerProvider // nil while tracing is off
 	tracer   trace.Tracer
 }
