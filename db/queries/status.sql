@@ -33,5 +33,25 @@ group by 1;
 select source_id, problem, lag, reported_at from onceward.consumers;
 
 -- name: ReadLiveReplicas :many
-select id, host, version, handler_ids, open_breakers, started_at, seen_at from onceward.replicas
+select id, host, version, deployment, problems, handler_ids, open_breakers, started_at, seen_at from onceward.replicas
 where seen_at > @seen_after order by id;
+
+-- name: ReadRecentFailures :many
+-- Folded counts have their minute's start as their time.
+select f.handler_id, f.at::timestamptz as at, sum(f.count)::bigint as count
+from (
+    select p.handler_id, p.start as at, p.kind, p.count from onceward.periods p where p.seconds = 60 and p.start >= @since
+    union all
+    select t.handler_id, date_trunc('second', t.at), t.kind, t.count from onceward.tallies t where t.at >= @since
+) f
+where f.kind in ('retry', 'failed', 'unknown')
+group by 1, 2;
+
+-- name: IsReadOnly :one
+select (pg_is_in_recovery() or current_setting('default_transaction_read_only')::boolean)::boolean as read_only;
+
+-- name: ReadDeployments :many
+-- What each deployment's latest start has.
+select d.name, array(select jsonb_path_query(d.file, '$.sources[*].id')::integer)::integer[] as source_ids,
+    array(select jsonb_path_query(d.file, '$.handlers[*].id')::integer)::integer[] as handler_ids
+from onceward.deployments d order by d.name;

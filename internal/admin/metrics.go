@@ -65,6 +65,7 @@ func (g *gauges) read() {
 		return
 	}
 	g.gauge("replicas", "Servers that are running.").WithLabelValues().Set(float64(len(status.Replicas)))
+	g.addAttention(status)
 	g.addHandlers(status)
 	g.addSources(status)
 	g.addDead(status)
@@ -77,17 +78,35 @@ func (g *gauges) read() {
 	}
 }
 
+func (g *gauges) addAttention(status *operate.Status) {
+	attention := g.gauge("needs_attention", "Entries that onceward status lists under \"Needs attention\".", "kind")
+	for _, kind := range operate.AttentionKinds {
+		attention.WithLabelValues(kind)
+	}
+	for _, a := range status.Attention {
+		attention.WithLabelValues(a.Kind).Inc()
+	}
+	replicas := g.gauge("deployment_replicas", "Servers of a deployment that are running.", "deployment")
+	problems := g.gauge("replica_problems", "Problems that a deployment's servers report.", "deployment")
+	for _, r := range status.Replicas {
+		replicas.WithLabelValues(r.Deployment).Inc()
+		problems.WithLabelValues(r.Deployment).Add(float64(len(r.Problems)))
+	}
+}
+
 func (g *gauges) addHandlers(status *operate.Status) {
 	backlog := g.gauge("backlog", "Events that a handler has yet to finish, without its dead letters.", "handler")
 	age := g.gauge("backlog_age_seconds", "How long the oldest event in a backlog has waited.", "handler")
 	paused := g.gauge("handler_paused", "Whether an operator has paused the handler.", "handler")
 	breaker := g.gauge("breaker_open", "Whether the handler's circuit breaker is open on any replica.", "handler")
+	failing := g.gauge("handler_failing", "Whether the handler fails on every event.", "handler")
 	orphaned := g.gauge("orphaned_work", "Events that wait for a handler that no replica runs.", "handler")
 	for _, h := range status.Handlers {
 		backlog.WithLabelValues(h.Name).Set(float64(h.Backlog))
 		age.WithLabelValues(h.Name).Set(h.BacklogAgeSeconds)
 		paused.WithLabelValues(h.Name).Set(bit(h.Paused))
 		breaker.WithLabelValues(h.Name).Set(bit(h.BreakerOpen))
+		failing.WithLabelValues(h.Name).Set(bit(h.Failing))
 		orphaned.WithLabelValues(h.Name).Set(bit(h.Orphaned) * float64(h.Backlog))
 	}
 }

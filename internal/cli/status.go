@@ -72,9 +72,9 @@ func printStatus(out *screen, status *operate.Status) {
 		out.heading("Replicas")
 		var rows [][]string
 		for _, r := range status.Replicas {
-			rows = append(rows, []string{r.Host, r.Version, "started " + ago(r.StartedAt, status.At)})
+			rows = append(rows, []string{r.Deployment, r.Host, r.Version, ago(r.StartedAt, status.At)})
 		}
-		out.table("  ", nil, rows)
+		out.table("  ", []string{"DEPLOYMENT", "HOST", "VERSION", "STARTED"}, rows)
 	}
 }
 
@@ -132,6 +132,9 @@ func handlerState(h operate.HandlerStatus) string {
 	}
 	if h.BreakerOpen {
 		states = append(states, "breaker open")
+	}
+	if h.Failing {
+		states = append(states, "failing")
 	}
 	switch {
 	case len(states) > 0:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -19,17 +20,32 @@ const (
 
 // Attention is one thing that needs a person.
 type Attention struct {
-	// Kind is no_replica, consumer, orphaned, breaker, dead, held, held_keys, rejected, paused or backlog.
+	// Kind is one of AttentionKinds.
 	Kind    string `json:"kind"`
 	Source  string `json:"source,omitempty"`
 	Handler string `json:"handler,omitempty"`
 	API     string `json:"api,omitempty"`
-	Message string `json:"message"`
+	// Deployment is set for a problem that replicas report.
+	Deployment string `json:"deployment,omitempty"`
+	Message    string `json:"message"`
 	// Next is a command to run, or a fix.
 	Next string `json:"next,omitempty"`
 }
 
-var byUrgency = []string{"no_replica", "consumer", "orphaned", "breaker", "dead", "held", "held_keys", "rejected", "paused", "backlog"}
+// AttentionKinds lists every kind, the most pressing first.
+var AttentionKinds = []string{
+	"read_only", "no_replica", "unavailable", "problem", "consumer", "orphaned", "breaker", "failing",
+	"dead", "held", "held_keys", "rejected", "paused", "backlog",
+}
+
+// ourRefusals explains the causes of a 503, for which the sender is not to blame.
+var ourRefusals = map[string]struct{ why, next string }{
+	"unavailable": {"Postgres did not store the event", "check that Postgres is up, takes writes and has disk space"},
+	"overloaded":  {"Onceward had no memory left for request bodies", "if this goes on, add replicas"},
+	"provider_unreachable": {
+		"Onceward could not fetch the provider's certificate", "check that the servers can reach the provider",
+	},
+}
 
 // Plural gives a count with its noun, as in "1,200 dead letters".
 func Plural(count int64, noun string) string {
@@ -38,10 +54,11 @@ func Plural(count int64, noun string) string {
 
 func (s *Status) attention() []Attention {
 	all := []Attention{}
-	serving := len(s.Replicas) > 0
+	serving := s.serving(s.Deployment)
 	if !serving {
-		all = append(all, Attention{Kind: "no_replica", Message: "No server is running, so nothing is admitted or handled", Next: "onceward serve"})
+		all = append(all, s.absence())
 	}
+	all = append(all, s.problems()...)
 	for _, source := range s.Sources {
 		all = append(all, source.attention(s.At, serving)...)
 	}
@@ -54,7 +71,48 @@ func (s *Status) attention() []Attention {
 			Message: fmt.Sprintf("%s has %s with an unknown outcome", api, Plural(s.HeldKeys[api], "Idempotency-Key")),
 		})
 	}
-	slices.SortStableFunc(all, func(a, b Attention) int { return slices.Index(byUrgency, a.Kind) - slices.Index(byUrgency, b.Kind) })
+	slices.SortStableFunc(all, func(a, b Attention) int {
+		return slices.Index(AttentionKinds, a.Kind) - slices.Index(AttentionKinds, b.Kind)
+	})
+	return all
+}
+
+// serving reports whether a deployment has a live replica.
+func (s *Status) serving(deployment string) bool {
+	return slices.ContainsFunc(s.Replicas, func(r Replica) bool { return r.Deployment == deployment })
+}
+
+// absence explains why no replica of this deployment has a heartbeat.
+func (s *Status) absence() Attention {
+	a := Attention{Kind: "no_replica", Next: "onceward serve"}
+	switch {
+	case s.ReadOnly:
+		a.Kind, a.Message = "read_only", "Postgres is read-only, so nothing is admitted or handled"
+		a.Next = "point the URL at the primary, or turn default_transaction_read_only off"
+	case len(s.Replicas) > 0:
+		a.Message = "No server of the deployment " + s.Deployment + " is running, so its handlers wait"
+	default:
+		a.Message = "No server is running, so nothing is admitted or handled"
+	}
+	return a
+}
+
+// problems gives each problem once for a deployment, with the hosts that report it.
+func (s *Status) problems() (all []Attention) {
+	hosts := map[Attention][]string{}
+	for _, r := range s.Replicas {
+		for _, text := range r.Problems {
+			problem := Attention{Kind: "problem", Deployment: r.Deployment, Message: strings.TrimSuffix(text, ".")}
+			if hosts[problem] == nil {
+				all = append(all, problem)
+			}
+			hosts[problem] = append(hosts[problem], r.Host)
+		}
+	}
+	for i, problem := range all {
+		names := slices.Compact(slices.Sorted(slices.Values(hosts[problem])))
+		all[i].Next = "see the log of the deployment " + problem.Deployment + " on " + english.WordSeries(names, "and")
+	}
 	return all
 }
 
@@ -73,9 +131,18 @@ func (s SourceStatus) attention(now time.Time, serving bool) (all []Attention) {
 		add("held", "has "+Plural(s.Dead, "event")+" held at admission", "onceward dead list --source "+s.Name)
 	}
 	for _, r := range s.Rejections {
-		if now.Sub(r.LastAt) < recently {
-			add("rejected", fmt.Sprintf("last rejected a request %s: %s", humanize.RelTime(r.LastAt, now.Add(time.Second), "ago", ""), r.Cause),
-				"if the sender is yours, compare its settings with the source's")
+		when := humanize.RelTime(r.LastAt, now.Add(time.Second), "ago", "")
+		rejected := "last rejected a request " + when + ": " + r.Cause
+		ours, isOurs := ourRefusals[r.Cause]
+		switch {
+		case now.Sub(r.LastAt) >= recently:
+		case r.Cause == "wrong_method": // A browser or a provider's set-up check sends a GET to a source that works.
+		case isOurs:
+			add("unavailable", "last answered 503 "+when+", because "+ours.why, ours.next)
+		case r.Cause == "bad_signature":
+			add("rejected", rejected, "if the sender is yours, compare its signing secret with the source's secrets")
+		default:
+			add("rejected", rejected, "if the sender is yours, compare its settings with the source's")
 		}
 	}
 	return all
@@ -87,13 +154,18 @@ func (h HandlerStatus) attention(now time.Time, serving bool) (all []Attention) 
 	}
 	waiting := Plural(h.Backlog, "event") + " waiting"
 	switch {
+	case h.Orphaned && h.Backlog > 0 && h.Deployment != "":
+		add("orphaned", "has "+waiting+" for the deployment "+h.Deployment+", whose servers do not run it now",
+			"start that deployment or, if it is gone for good, run onceward migrate --forget-deployment "+h.Deployment)
 	case h.Orphaned && h.Backlog > 0:
 		add("orphaned", "has "+waiting+", and no replica runs it",
-			"restore it, give its successor \"was: "+h.Name+"\", or run onceward events discard --handler "+h.Name)
+			"restore it, give its successor \"was: "+h.Name+"\", or run onceward events discard --all --handler "+h.Name)
 	case h.Paused:
 		add("paused", "is paused, with "+waiting, "onceward resume "+h.Name)
 	case h.BreakerOpen:
-		add("breaker", "has an open circuit breaker, with "+waiting, "fix its target, and the breaker closes by itself")
+		add("breaker", "has an open circuit breaker, with "+waiting, "fix what it calls or writes, and the breaker closes by itself")
+	case h.Failing:
+		add("failing", "fails on every event, and has "+waiting, "onceward events list --handler "+h.Name)
 	case serving && h.Backlog > 0 && now.Sub(h.OldestAt) > lateAfter:
 		add("backlog", "has "+waiting+", the oldest queued "+humanize.RelTime(h.OldestAt, now, "ago", ""), "onceward events list --handler "+h.Name)
 	}

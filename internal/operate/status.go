@@ -25,13 +25,18 @@ type Status struct {
 	DeadCounts []DeadCount `json:"dead_counts"`
 	// HeldKeys counts, for each API, the Idempotency-Keys whose outcome is unknown.
 	HeldKeys map[string]int64 `json:"held_keys"`
-	Replicas []Replica        `json:"replicas"`
+	// Replicas has the servers of every deployment.
+	Replicas []Replica `json:"replicas"`
+	// Deployment is the name in this configuration.
+	Deployment string `json:"deployment"`
+	// ReadOnly is set when the database takes no writes.
+	ReadOnly bool `json:"read_only"`
 }
 
 // SourceStatus counts from the source's first event on.
 type SourceStatus struct {
 	Name string `json:"name"`
-	// Retired is set for a source that is not in this configuration.
+	// Retired is set for a source that is neither in this configuration nor in another deployment's.
 	Retired   bool  `json:"retired,omitempty"`
 	Accepted  int64 `json:"accepted"`
 	Duplicate int64 `json:"duplicate"`
@@ -67,9 +72,13 @@ type Consumer struct {
 type HandlerStatus struct {
 	Name string `json:"name"`
 	// Source is empty for a handler that is not in this configuration.
-	Source      string `json:"source"`
+	Source string `json:"source"`
+	// Deployment is set for a handler that belongs to another deployment.
+	Deployment  string `json:"deployment,omitempty"`
 	Paused      bool   `json:"paused"`
 	BreakerOpen bool   `json:"breaker_open"`
+	// Failing is set when several events have failed lately, and none has succeeded since.
+	Failing bool `json:"failing"`
 	// Orphaned is set when it has work that no replica would run.
 	Orphaned bool `json:"orphaned"`
 	// Replicas counts the live replicas that run it.
@@ -101,11 +110,14 @@ type DeadCount struct {
 
 // Replica is a running server.
 type Replica struct {
-	ID        int32     `json:"id"`
-	Host      string    `json:"host"`
-	Version   string    `json:"version"`
-	StartedAt time.Time `json:"started_at"`
-	SeenAt    time.Time `json:"seen_at"`
+	ID         int32     `json:"id"`
+	Deployment string    `json:"deployment"`
+	Host       string    `json:"host"`
+	Version    string    `json:"version"`
+	StartedAt  time.Time `json:"started_at"`
+	SeenAt     time.Time `json:"seen_at"`
+	// Problems is what the server itself says needs attention.
+	Problems []string `json:"problems"`
 }
 
 // census gathers a Status.
@@ -122,7 +134,8 @@ func (o *Operator) Status(ctx context.Context) (*Status, error) {
 	return read(ctx, o, func(s snapshot) (_ *Status, err error) {
 		c := newCensus(s)
 		for _, gather := range []func(context.Context) error{
-			c.addTotals, c.addConsumers, c.addBacklogs, c.addDead, c.addHeldKeys, c.addReplicas,
+			c.addDeployments, c.addTotals, c.addConsumers, c.addBacklogs, c.addDead, c.addFailures,
+			c.addHeldKeys, c.addReplicas,
 		} {
 			if err := gather(ctx); err != nil {
 				return nil, err
@@ -137,7 +150,8 @@ func (o *Operator) Status(ctx context.Context) (*Status, error) {
 func newCensus(s snapshot) *census {
 	c := &census{snapshot: s, bySource: map[int32]*SourceStatus{}, byHandler: map[int32]*HandlerStatus{}}
 	c.status = Status{
-		At: s.now, Sources: []SourceStatus{}, Handlers: []HandlerStatus{}, DeadCounts: []DeadCount{}, Replicas: []Replica{},
+		At: s.now, Deployment: s.catalog.Deployment(),
+		Sources: []SourceStatus{}, Handlers: []HandlerStatus{}, DeadCounts: []DeadCount{}, Replicas: []Replica{},
 	}
 	for _, row := range s.sources {
 		configured := s.configuredSource(row.ID)
@@ -157,6 +171,26 @@ func newCensus(s snapshot) *census {
 		}
 	}
 	return c
+}
+
+func (c *census) addDeployments(ctx context.Context) error {
+	rows, err := c.ReadDeployments(ctx)
+	for _, row := range rows {
+		if row.Name == c.status.Deployment {
+			continue
+		}
+		for _, id := range row.SourceIds {
+			if s := c.bySource[id]; s != nil {
+				s.Retired = false
+			}
+		}
+		for _, id := range row.HandlerIds {
+			if h := c.byHandler[id]; h != nil {
+				h.Deployment = row.Name
+			}
+		}
+	}
+	return err
 }
 
 func (c *census) addTotals(ctx context.Context) error {
@@ -233,16 +267,37 @@ func (c *census) addDead(ctx context.Context) error {
 	return err
 }
 
+// addFailures needs the totals, backlogs and dead letters. It asks for several unfinished events,
+// so that the retries of one bad event do not count as a handler that fails on everything.
+func (c *census) addFailures(ctx context.Context) error {
+	const several = 5
+	rows, err := c.ReadRecentFailures(ctx, c.now.Add(-recently))
+	sinceDone := map[*HandlerStatus]int64{}
+	for _, row := range rows {
+		if h := c.byHandler[row.HandlerID]; h != nil && row.At.After(h.LastDoneAt) {
+			sinceDone[h] += row.Count
+			h.Failing = sinceDone[h] >= several && h.Retrying+h.Dead >= several
+		}
+	}
+	return err
+}
+
 func (c *census) addHeldKeys(ctx context.Context) (err error) {
 	c.status.HeldKeys, err = heldKeys(ctx, c.Queries)
 	return err
 }
 
 func (c *census) addReplicas(ctx context.Context) error {
+	readOnly, err := c.IsReadOnly(ctx)
+	if err != nil {
+		return err
+	}
+	c.status.ReadOnly = readOnly
 	rows, err := c.ReadLiveReplicas(ctx, c.now.Add(-staleAfter))
 	for _, row := range rows {
 		c.status.Replicas = append(c.status.Replicas, Replica{
 			ID: row.ID, Host: row.Host, Version: row.Version, StartedAt: row.StartedAt, SeenAt: row.SeenAt,
+			Deployment: row.Deployment, Problems: row.Problems,
 		})
 		for id, h := range c.byHandler {
 			if slices.Contains(row.HandlerIds, id) {
@@ -273,8 +328,8 @@ func (c *census) list() {
 	}
 	for _, h := range c.byHandler {
 		// While no server runs, the configuration says what one would run.
-		h.Orphaned = h.Backlog+h.Dead > 0 && h.Replicas == 0 && (h.Source == "" || len(c.status.Replicas) > 0)
-		if h.Source != "" || h.Replicas > 0 || h.Orphaned {
+		h.Orphaned = h.Backlog+h.Dead > 0 && h.Replicas == 0 && (h.Source == "" || c.status.serving(c.status.Deployment))
+		if h.Source != "" || h.Deployment != "" || h.Replicas > 0 || h.Orphaned {
 			handlers[h.Name] = *h
 		}
 	}

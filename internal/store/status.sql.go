@@ -10,6 +10,17 @@ import (
 	"time"
 )
 
+const isReadOnly = `-- name: IsReadOnly :one
+select (pg_is_in_recovery() or current_setting('default_transaction_read_only')::boolean)::boolean as read_only
+`
+
+func (q *Queries) IsReadOnly(ctx context.Context) (bool, error) {
+	row := q.db.QueryRow(ctx, isReadOnly)
+	var read_only bool
+	err := row.Scan(&read_only)
+	return read_only, err
+}
+
 const readBacklogs = `-- name: ReadBacklogs :many
 select h.id as handler_id, b.total, b.due, b.later,
     (select d.queued_at from onceward.deliveries d where d.event_seq = b.first_seq and d.handler_id = h.id)::timestamptz as oldest_at
@@ -130,8 +141,41 @@ func (q *Queries) ReadDeadTotals(ctx context.Context) ([]ReadDeadTotalsRow, erro
 	return items, nil
 }
 
+const readDeployments = `-- name: ReadDeployments :many
+select d.name, array(select jsonb_path_query(d.file, '$.sources[*].id')::integer)::integer[] as source_ids,
+    array(select jsonb_path_query(d.file, '$.handlers[*].id')::integer)::integer[] as handler_ids
+from onceward.deployments d order by d.name
+`
+
+type ReadDeploymentsRow struct {
+	Name       string
+	SourceIds  []int32
+	HandlerIds []int32
+}
+
+// What each deployment's latest start has.
+func (q *Queries) ReadDeployments(ctx context.Context) ([]ReadDeploymentsRow, error) {
+	rows, err := q.db.Query(ctx, readDeployments)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ReadDeploymentsRow
+	for rows.Next() {
+		var i ReadDeploymentsRow
+		if err := rows.Scan(&i.Name, &i.SourceIds, &i.HandlerIds); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const readLiveReplicas = `-- name: ReadLiveReplicas :many
-select id, host, version, handler_ids, open_breakers, started_at, seen_at from onceward.replicas
+select id, host, version, deployment, problems, handler_ids, open_breakers, started_at, seen_at from onceward.replicas
 where seen_at > $1 order by id
 `
 
@@ -139,6 +183,8 @@ type ReadLiveReplicasRow struct {
 	ID           int32
 	Host         string
 	Version      string
+	Deployment   string
+	Problems     []string
 	HandlerIds   []int32
 	OpenBreakers []int32
 	StartedAt    time.Time
@@ -158,11 +204,51 @@ func (q *Queries) ReadLiveReplicas(ctx context.Context, seenAfter time.Time) ([]
 			&i.ID,
 			&i.Host,
 			&i.Version,
+			&i.Deployment,
+			&i.Problems,
 			&i.HandlerIds,
 			&i.OpenBreakers,
 			&i.StartedAt,
 			&i.SeenAt,
 		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const readRecentFailures = `-- name: ReadRecentFailures :many
+select f.handler_id, f.at::timestamptz as at, sum(f.count)::bigint as count
+from (
+    select p.handler_id, p.start as at, p.kind, p.count from onceward.periods p where p.seconds = 60 and p.start >= $1
+    union all
+    select t.handler_id, date_trunc('second', t.at), t.kind, t.count from onceward.tallies t where t.at >= $1
+) f
+where f.kind in ('retry', 'failed', 'unknown')
+group by 1, 2
+`
+
+type ReadRecentFailuresRow struct {
+	HandlerID int32
+	At        time.Time
+	Count     int64
+}
+
+// Folded counts have their minute's start as their time.
+func (q *Queries) ReadRecentFailures(ctx context.Context, since time.Time) ([]ReadRecentFailuresRow, error) {
+	rows, err := q.db.Query(ctx, readRecentFailures, since)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ReadRecentFailuresRow
+	for rows.Next() {
+		var i ReadRecentFailuresRow
+		if err := rows.Scan(&i.HandlerID, &i.At, &i.Count); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
