@@ -112,7 +112,7 @@ func TestPruningNeverTakesWhatABackfillRevived(t *testing.T) {
 			})
 		}
 		race(0, func() (err error) {
-			outcome, err = f.Apply(t.Context(), operate.ReplayEvents, operate.Bulk{Filter: operate.Filter{Handler: "audit"}, Again: true})
+			outcome, err = f.Apply(t.Context(), operate.ReplayEvents, operate.Bulk{Filter: operate.Filter{Handler: "audit"}, Again: true, All: true})
 			return err
 		})
 		for range 2 {
@@ -139,4 +139,22 @@ func TestPrunerComesBackForWorkThatFinishedLate(t *testing.T) {
 	awaitKeys(1)
 	f.finish("audit", "late")
 	awaitKeys(0)
+}
+
+func TestSharedSourceKeepsTheLongestRetentionOfAnyDeployment(t *testing.T) {
+	f := newFixture(t, `
+name: billing
+retention: {keys: 30d, payloads: 30d}
+sources:
+  shared: {provider: unsigned, id: body.id}
+  theirs: {provider: unsigned, id: body.id}
+`)
+	f.admit("shared", `{"id":1}`)
+	f.admit("theirs", `{"id":1}`)
+	f.configure("name: search\nretention: {keys: 1d, payloads: 1d}\nsources: {shared: {provider: unsigned, id: body.id}}")
+	for _, want := range []int{2, 1} {
+		f.age(20 * day)
+		f.prune()
+		same(t, "events", f.count("select count(*) from onceward.events"), want)
+	}
 }

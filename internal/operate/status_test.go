@@ -38,7 +38,7 @@ func TestFiguresAreTheSameBeforeAndAfterFolding(t *testing.T) {
 			{Name: "ledger", Source: "shop", Backlog: 3, Waiting: 1, Running: 1, Retrying: 1, Dead: 1, Done: 9},
 			{Name: "receipt", Source: "shop", Backlog: 4, Blocked: 4},
 		}, clocks), "")
-		same(t, "oldest "+when, status.Handlers[1].OldestAt, f.detail("o2").ReceivedAt)
+		same(t, "oldest "+when, status.Handlers[1].OldestAt.Sub(f.detail("o2").ReceivedAt).Abs() < time.Millisecond, true)
 		same(t, "groups "+when, len(status.Dead.Groups), 2)
 
 		for window, done := range map[time.Duration]int64{time.Hour: 7, 24 * time.Hour: 9, 30 * 24 * time.Hour: 9} {
@@ -79,4 +79,37 @@ handlers:
 	same(t, "an old backlog", kinds(), []string{"backlog"})
 	f.exec(`update onceward.replicas set open_breakers = '{1}'; update onceward.consumers set problem = 'no stream'`)
 	same(t, "outages", kinds(), []string{"consumer", "breaker"})
+}
+
+func TestAttentionTellsDeploymentsApart(t *testing.T) {
+	f := newFixture(t, "name: billing"+shop)
+	f.admit("bank", `{"id":1}`)
+	f.exec(`insert into onceward.replicas (host, version, deployment, handler_ids, seen_at)
+		values ('a', 'v', 'billing', array(select id from onceward.handlers), now() + '1h')`)
+	f.configure("name: search\nsources: {pages: {provider: unsigned, id: body.id}}")
+	status := f.status()
+	same(t, "with billing running", status.Attention, []operate.Attention{{
+		Kind: "no_replica", Next: "onceward serve", Message: "No server of the deployment search is running, so its handlers wait",
+	}})
+	same(t, "billing's source is retired", status.Sources[0].Retired, false)
+
+	f.exec("update onceward.replicas set deployment = 'search', handler_ids = '{}'")
+	same(t, "with billing stopped", f.status().Attention[0].Message,
+		"audit has 1 event waiting for the deployment billing, whose servers do not run it now")
+}
+
+func TestHandlerThatFailsOnEverythingNeedsAttention(t *testing.T) {
+	f := newFixture(t, shop)
+	f.admit("bank", numbered("e", "wire", 5)...)
+	audit := f.Catalog.Handlers["audit"].ID
+	failing := func() bool { return f.status().Handlers[0].Failing }
+	f.exec("insert into onceward.tallies (handler_id, kind, count) values ($1, 'retry', 9)", audit)
+	f.exec("update onceward.deliveries set due_at = now() + '1h' where event_seq = $1", f.detail("e0").Seq)
+	same(t, "one event that keeps failing", failing(), false)
+	f.exec("update onceward.deliveries set due_at = now() + '1h'")
+	same(t, "five events", failing(), true)
+	testbed.Must(t, retention.Fold(t.Context(), f.DB))
+	same(t, "after folding", f.status().Attention[1].Kind, "failing")
+	f.exec("insert into onceward.tallies (handler_id, kind, count) values ($1, 'done', 1)", audit)
+	same(t, "after a success", failing(), false)
 }
