@@ -46,6 +46,7 @@ type App struct {
 
 	db         *store.DB
 	js         jetstream.JetStream
+	streams    *broker.Client
 	telemetry  *telemetry.Telemetry
 	catalog    *catalog.Catalog
 	inbox      *inbox.Inbox
@@ -97,6 +98,7 @@ func (a *App) build(ctx context.Context) (err error) {
 		if a.js, err = broker.Connect(cfg.NATS, a.Log); err != nil {
 			return cfg.Locate(err, "nats")
 		}
+		a.streams = consumer.NewClient(a.js, a.db, cfg.NATS)
 	}
 	if a.telemetry, err = telemetry.New(ctx); err != nil {
 		return err
@@ -109,7 +111,7 @@ func (a *App) build(ctx context.Context) (err error) {
 		return err
 	}
 	a.inbox = inbox.New(inbox.Options{DB: a.db, Log: a.Log, Telemetry: a.telemetry, Queued: a.dispatcher.Queued})
-	if a.webhooks, err = webhook.New(webhook.Options{Catalog: a.catalog, Inbox: a.inbox, Log: a.Log, JetStream: a.js, Spool: cfg.Spool}); err != nil {
+	if a.webhooks, err = webhook.New(webhook.Options{Catalog: a.catalog, Inbox: a.inbox, Log: a.Log, JetStream: a.streams, Spool: cfg.Spool}); err != nil {
 		return cfg.Locate(err)
 	}
 	a.keys = idempotency.NewService(idempotency.ServiceOptions{DB: a.db, Log: a.Log, Telemetry: a.telemetry})
@@ -143,6 +145,12 @@ func (a *App) prepare(ctx context.Context) (err error) {
 			"and create tables there: run ALTER ROLE CURRENT_USER SET search_path = public")
 	}
 	a.openConsumers()
+	if err := consumer.Claim(ctx, a.consumers); err != nil {
+		return a.Config.Locate(err)
+	}
+	if err := a.webhooks.ClaimSpool(ctx); err != nil {
+		return a.Config.Locate(err)
+	}
 	if a.admin, err = a.newAdmin(); err != nil {
 		return err
 	}
@@ -162,7 +170,7 @@ func (a *App) openConsumers() {
 	a.consumers = map[string]*consumer.Door{}
 	for name, source := range a.catalog.Sources {
 		if source.Config.JetStream != nil {
-			a.consumers[name] = consumer.New(source, a.js, a.inbox, a.Log)
+			a.consumers[name] = consumer.New(source, a.streams, a.inbox, a.Log)
 		}
 	}
 }
@@ -192,13 +200,15 @@ func Check(ctx context.Context, options Options) error {
 		problems = append(problems, migrate.CheckRight(ctx, a.db))
 	}
 	a.openConsumers()
-	for name, door := range a.consumers {
-		if err := door.Check(ctx); errors.Is(err, broker.ErrUnsafe) {
-			problems = append(problems, a.Config.Locate(err, "sources", name, "jetstream"))
-		} else if err != nil {
-			a.Log.Warn("the stream cannot be read yet", zap.String("source", name), zap.Error(err))
+	if a.streams != nil {
+		if err := a.streams.Check(ctx); err != nil {
+			return errors.Join(append(problems, a.Config.Locate(err, "nats"))...)
 		}
 	}
+	for _, door := range a.consumers {
+		problems = append(problems, a.Config.Locate(door.Check(ctx)))
+	}
+	problems = append(problems, a.Config.Locate(a.webhooks.CheckSpool(ctx)))
 	return errors.Join(problems...)
 }
 

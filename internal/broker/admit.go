@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"strconv"
@@ -30,7 +31,10 @@ func (p *puller) admitAndAck(ctx context.Context, batch []*nats.Msg, t turn) {
 			p.answer(batch, "")
 			return
 		}
-		if !failed {
+		if errors.Is(err, ErrChanged) {
+			p.abort(err)
+		}
+		if !failed && ctx.Err() == nil {
 			failed = true
 			p.failing.Add(1)
 			defer p.failing.Add(-1) // Deferred once, for the whole loop.
@@ -47,20 +51,27 @@ func (p *puller) admitAndAck(ctx context.Context, batch []*nats.Msg, t turn) {
 // answer sends the same word for each message; none means acknowledged. One that is lost
 // only leads to a redelivery, which is a duplicate.
 func (p *puller) answer(batch []*nats.Msg, word string) {
-	conn, body := p.JetStream.Conn(), []byte(word)
+	conn, body := p.Client.Conn(), []byte(word)
 	for _, msg := range batch {
 		_ = conn.Publish(msg.Reply, body)
 	}
 }
 
 func (p *puller) admit(ctx context.Context, batch []*nats.Msg, t turn) error {
-	deliveries, messages := make([]*nats.MsgMetadata, len(batch)), make([]event.Message, len(batch))
+	deliveries, messages := make([]*nats.MsgMetadata, len(batch)), make([]event.Message, 0, len(batch))
 	for i, msg := range batch {
 		meta, err := msg.Metadata()
 		if err != nil {
 			return err
 		}
-		deliveries[i], messages[i] = meta, p.message(msg.Subject, msg.Header, msg.Data, meta.Sequence.Stream, meta.Timestamp)
+		if deliveries[i] = meta; p.attached.wanted.covers(msg.Subject) {
+			messages = append(messages, p.message(msg.Subject, msg.Header, msg.Data, meta.Sequence.Stream, meta.Timestamp))
+		}
+	}
+	if len(messages) < len(batch) {
+		if err := p.confirmUnwanted(ctx); err != nil {
+			return err
+		}
 	}
 	commit := p.Prepare(messages)
 	if t.previous != nil {
@@ -74,6 +85,20 @@ func (p *puller) admit(ctx context.Context, batch []*nats.Msg, t turn) error {
 		return p.order.admit(ctx, deliveries, commit)
 	}
 	return commit(ctx)
+}
+
+// confirmUnwanted says whether messages on other subjects may be acknowledged without being stored.
+// They came before this question, so a file that is not in the answer started after they were published.
+func (p *puller) confirmUnwanted(ctx context.Context) error {
+	wanted, err := p.wanted(ctx)
+	if err == nil && !p.attached.wanted.coversAll(wanted) {
+		return ErrChanged
+	}
+	// On a work queue the acknowledgement would delete a message that is meant for another program.
+	if stream := p.attached.stream; err == nil && (stream == nil || isWorkQueue(stream)) {
+		return ErrChanged
+	}
+	return err
 }
 
 // message copies the header, with canonical names. The position includes the stored time,

@@ -2,8 +2,10 @@
 package broker
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"os"
 	"slices"
@@ -45,32 +47,81 @@ func Connect(settings config.NATS, log *zap.Logger) (jetstream.JetStream, error)
 		}),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn("NATS error", zap.Error(err)) }),
 	}
-	if settings.Credentials != "" {
-		if _, err := os.Stat(settings.Credentials); err != nil {
-			// The path is left out, in case the credentials themselves were put in its place.
-			return nil, fmt.Errorf("credentials must name a .creds file: %w", errors.Unwrap(err))
+	login, err := loginOptions(settings)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkURLs(string(settings.URL)); err != nil {
+		return nil, err
+	}
+	conn, err := nats.Connect(string(settings.URL), append(options, login...)...)
+	switch {
+	case err != nil:
+		return nil, err
+	case settings.Domain != "":
+		return jetstream.NewWithDomain(conn, settings.Domain)
+	case settings.APIPrefix != "":
+		return jetstream.NewWithAPIPrefix(conn, settings.APIPrefix)
+	}
+	return jetstream.New(conn)
+}
+
+// checkURLs refuses a list in which a part of a password would be taken for a host, and so be looked up and logged.
+func checkURLs(list string) error {
+	for i, one := range strings.Split(list, ",") {
+		scheme, rest, hasScheme := strings.Cut(strings.TrimSpace(one), "://")
+		if !hasScheme {
+			scheme, rest = "nats", scheme
 		}
+		_, err := url.Parse(scheme + "://" + rest)
+		login := rest[:strings.LastIndexByte(rest, '@')+1]
+		cutAtComma := i > 0 && !hasScheme && login != "" && (strings.Contains(list, "://") || !strings.Contains(login, ":"))
+		if err != nil || cutAtComma || strings.ContainsAny(login, "/?#") {
+			return errors.New("not a NATS URL: write nats://host:4222, and give a password with special characters " +
+				"in nats.password, or percent-encode it")
+		}
+	}
+	return nil
+}
+
+func loginOptions(settings config.NATS) (options []nats.Option, err error) {
+	files := map[string]string{"credentials must name a .creds file": settings.Credentials, "nkey must name a seed file": settings.NKey}
+	if pem := settings.TLS; pem != nil {
+		files["tls.ca must name a PEM file"], files["tls.cert must name a PEM file"] = pem.CA, pem.Cert
+		files["tls.key must name a PEM file"] = pem.Key
+	}
+	for rule, path := range files {
+		if _, err := os.Stat(path); path != "" && err != nil {
+			// The path is left out, in case the secret itself was put in its place.
+			return nil, fmt.Errorf("%s: %w", rule, errors.Unwrap(err))
+		}
+	}
+	if settings.NKey != "" {
+		option, err := nats.NkeyOptionFromSeed(settings.NKey)
+		if err != nil {
+			return nil, fmt.Errorf("nkey must name a seed file: %w", err)
+		}
+		options = append(options, option)
+	}
+	if settings.User != "" {
+		options = append(options, nats.UserInfo(settings.User, string(settings.Password)))
+	}
+	if settings.Credentials != "" {
 		options = append(options, nats.UserCredentials(settings.Credentials))
 	}
 	if settings.Token != "" {
 		options = append(options, nats.Token(string(settings.Token)))
 	}
-	if tls := settings.TLS; tls != nil {
+	if pem := settings.TLS; pem != nil {
 		options = append(options, nats.Secure())
-		if tls.CA != "" {
-			options = append(options, nats.RootCAs(tls.CA))
+		if pem.CA != "" {
+			options = append(options, nats.RootCAs(pem.CA))
 		}
-		if tls.Cert != "" {
-			options = append(options, nats.ClientCert(tls.Cert, tls.Key))
+		if pem.Cert != "" {
+			options = append(options, nats.ClientCert(pem.Cert, pem.Key))
 		}
 	}
-	conn, err := nats.Connect(string(settings.URL), options...)
-	if _, quotesURL := errors.AsType[*url.Error](err); quotesURL {
-		return nil, errors.New("not a NATS URL: write nats://host:4222, with special characters in a password percent-encoded")
-	} else if err != nil {
-		return nil, err
-	}
-	return jetstream.New(conn)
+	return options, nil
 }
 
 // Connected returns nil, or ErrDisconnected with the last known cause.
@@ -83,4 +134,26 @@ func Connected(js jetstream.JetStream) error {
 	}
 	// Servers leaves out the URLs' credentials.
 	return fmt.Errorf("%w: no answer from %s", ErrDisconnected, strings.Join(slices.Sorted(slices.Values(js.Conn().Servers())), ", "))
+}
+
+// tryLogin connects once more, since a connection that keeps trying forgets why it failed.
+// A broker that is away is no error.
+func tryLogin(options nats.Options) error {
+	options.RetryOnFailedConnect, options.DisconnectedErrCB = false, nil
+	conn, err := options.Connect()
+	if err == nil {
+		conn.Close()
+		return nil
+	}
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	network, ok := errors.AsType[*net.OpError](err)
+	refusals := []error{
+		nats.ErrAuthorization, nats.ErrAuthExpired, nats.ErrAuthRevoked, nats.ErrAccountAuthExpired,
+		nats.ErrSecureConnWanted, nats.ErrSecureConnRequired, nats.ErrNkeysNotSupported,
+	}
+	if untrusted || ok && network.Op == "remote error" ||
+		slices.ContainsFunc(refusals, func(kind error) bool { return errors.Is(err, kind) }) {
+		return fmt.Errorf("%w: %w: fix the login or the TLS settings", ErrRefused, err)
+	}
+	return nil
 }

@@ -10,129 +10,146 @@ import (
 )
 
 const (
-	// ownMark is the description of a consumer that Onceward made, and so may change.
-	ownMark = "Made by Onceward"
 	// ackWait is how soon the messages of a killed replica go to another.
 	ackWait       = 10 * time.Second
 	maxAckPending = 16384
 )
 
-var errReplaced = errors.New("the consumer was replaced")
-
-// ErrUnsafe is in the error for a consumer whose settings could lose messages.
-var ErrUnsafe = errors.New("unsafe consumer")
-
 func isGone(err error) bool {
-	return errors.Is(err, jetstream.ErrConsumerNotFound) || errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, ErrUnsafe)
+	return errors.Is(err, jetstream.ErrConsumerNotFound) || errors.Is(err, jetstream.ErrStreamNotFound)
 }
 
-// Check looks at the stream and its consumer, and changes nothing. A missing consumer is no error.
-func (r *Reader) Check(ctx context.Context) error {
-	consumer, err := r.find(ctx)
-	if errors.Is(err, jetstream.ErrConsumerNotFound) {
-		return nil
-	} else if err != nil {
+// isNATS29 goes by the reply's timestamp, which came with NATS 2.10. The server that this
+// process is connected to may be of another version than the one that has the stream.
+func isNATS29(info *jetstream.ConsumerInfo) bool { return info.TimeStamp.IsZero() }
+
+func (r *Reader) find(ctx context.Context) (*jetstream.ConsumerInfo, error) {
+	if err := Connected(r.Client); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	consumer, err := r.Client.Consumer(ctx, r.Stream, r.Durable)
+	switch {
+	case err == nil:
+		return consumer.CachedInfo(), nil
+	case errors.Is(err, jetstream.ErrStreamNotFound):
+		return nil, fmt.Errorf("waiting for stream %s; create it, as with: nats stream add %[1]s (%w)",
+			r.Stream, jetstream.ErrStreamNotFound)
+	case errors.Is(err, jetstream.ErrNotPullConsumer):
+		return nil, r.refuse("is a push consumer", "make it a pull consumer")
+	case errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
+		return nil, fmt.Errorf("%w: %w: enable JetStream for the NATS user's account", ErrRefused, err)
+	}
+	return nil, err
+}
+
+func (r *Reader) findStream(ctx context.Context) (jetstream.Stream, error) {
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	return r.Client.Stream(ctx, r.Stream)
+}
+
+// claim finds or creates the consumer, and marks it as this installation's.
+func (r *Reader) claim(ctx context.Context, us Installation) error {
+	if err := Connected(r.Client); err != nil {
 		return err
 	}
-	return r.refuseUnsafe(consumer.CachedInfo().Config)
-}
-
-func (r *Reader) find(ctx context.Context) (jetstream.Consumer, error) {
-	if err := Connected(r.JetStream); err != nil {
-		return nil, err
+	if err := r.Client.Permitted(ctx, r.readingSubjects()...); err != nil {
+		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
-	defer cancel()
-	consumer, err := r.JetStream.Consumer(ctx, r.Stream, r.Durable)
-	switch {
-	case errors.Is(err, jetstream.ErrStreamNotFound):
-		return nil, fmt.Errorf("waiting for stream %s; create it, as with: nats stream add %[1]s (%w)", r.Stream, jetstream.ErrStreamNotFound)
-	case errors.Is(err, jetstream.ErrNotPullConsumer):
-		return nil, r.unsafe("is a push consumer", "make it a pull consumer")
-	}
-	return consumer, err
-}
-
-// attach finds the durable consumer, or creates it. An operator's own is never changed.
-func (r *Reader) attach(ctx context.Context) (jetstream.Consumer, error) {
-	consumer, err := r.find(ctx)
+	info, err := r.find(ctx)
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
-		return r.create(ctx)
-	} else if err != nil {
-		return nil, err
+		// A rival that created it first is dealt with below.
+		if err = r.create(ctx, us); err == nil || errors.Is(err, jetstream.ErrConsumerExists) {
+			info, err = r.find(ctx)
+		}
 	}
-	settings := consumer.CachedInfo().Config
-	if err := r.refuseUnsafe(settings); err != nil {
-		return nil, err
+	if err != nil {
+		return err
 	}
-	if settings.Description == ownMark && settings.FilterSubject != r.Subject {
-		settings.FilterSubject, settings.FilterSubjects = r.Subject, nil
-		return r.JetStream.UpdateConsumer(ctx, r.Stream, settings)
-	}
-	return consumer, nil
+	return r.own(ctx, info, us)
 }
 
-func (r *Reader) create(ctx context.Context) (jetstream.Consumer, error) {
-	settings := jetstream.ConsumerConfig{
-		Durable: r.Durable, Description: ownMark, FilterSubject: r.Subject,
-		AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait, MaxDeliver: -1, MaxAckPending: maxAckPending,
-	}
-	stream, err := r.JetStream.Stream(ctx, r.Stream)
+func (r *Reader) create(ctx context.Context, us Installation) error {
+	wanted, err := r.wanted(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if limit := stream.CachedInfo().Config.ConsumerLimits.MaxAckPending; limit > 0 {
-		settings.MaxAckPending = min(limit, maxAckPending)
+	stream, settings, err := r.plan(ctx, wanted)
+	if err != nil {
+		return err
 	}
+	settings.Description = ourDescription(us)
 	if r.Since != nil {
 		since, err := r.Since(ctx)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if !since.IsZero() {
-			settings.DeliverPolicy, settings.OptStartTime = jetstream.DeliverByStartTimePolicy, &since
-		}
+		settings.DeliverPolicy, settings.OptStartTime = jetstream.DeliverByStartTimePolicy, &since
 	}
 	consumer, err := stream.CreateConsumer(ctx, settings)
 	const ackPendingOverLimit = 10121
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == ackPendingOverLimit {
 		settings.MaxAckPending = 0 // The account's or the server's own limit.
-		return stream.CreateConsumer(ctx, settings)
+		consumer, err = stream.CreateConsumer(ctx, settings)
 	}
-	return consumer, err
+	if err == nil && isNATS29(consumer.CachedInfo()) {
+		// There, creating a consumer that exists changes it.
+		r.Client.lastMarked.Store(time.Now().UnixNano())
+	}
+	return err
 }
 
-func (r *Reader) refuseUnsafe(settings jetstream.ConsumerConfig) error {
-	filter := filterOf(settings)
+// plan gives the settings of a new consumer, or the reason why the broker would not create it.
+func (r *Reader) plan(ctx context.Context, wanted subjects) (jetstream.Stream, jetstream.ConsumerConfig, error) {
+	settings := jetstream.ConsumerConfig{Durable: r.Durable, AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait}
+	stream, err := r.findStream(ctx)
+	if err != nil {
+		return nil, settings, err
+	}
+	info := stream.CachedInfo()
+	settings.MaxDeliver, settings.MaxAckPending = -1, within(maxAckPending, info.Config.ConsumerLimits.MaxAckPending)
 	switch {
-	case settings.AckPolicy != jetstream.AckExplicitPolicy:
-		return r.unsafe("acknowledges messages that may not be stored yet", "give it the ack policy explicit")
-	case settings.MaxDeliver > 0:
-		return r.unsafe("gives up on a message after a number of deliveries", "set max_deliver to -1")
-	case settings.HeadersOnly:
-		return r.unsafe("delivers no bodies", "turn headers_only off")
-	case settings.MaxRequestMaxBytes > 0 && settings.MaxRequestMaxBytes < r.largestMessage():
-		return r.unsafe("would stall on a large message", fmt.Sprintf("raise max_bytes to %d", r.largestMessage()))
-	case r.Subject != "" && filter != r.Subject && settings.Description != ownMark:
-		return r.unsafe(fmt.Sprintf("reads other subjects than %s", r.Subject), "make its filter and the source's subject agree")
-	case r.Ordered && len(settings.FilterSubjects) > 1:
-		return r.unsafe("has several filters, and order_by needs one", "give it one filter")
+	case isWorkQueue(info) && r.Since != nil:
+		return nil, settings, fmt.Errorf(`%w: stream %s is a work queue, which can only be read from its beginning: `+
+			`remove "start"`, ErrRefused, r.Stream)
+	case info.Config.MaxConsumers > 0 && info.State.Consumers >= info.Config.MaxConsumers:
+		return nil, settings, fmt.Errorf("%w: stream %s has no room for the consumer %s: raise its max_consumers",
+			ErrRefused, r.Stream, r.Durable)
 	}
-	return nil
+	filter, err := r.filterFor(ctx, stream, wanted)
+	if err != nil {
+		return nil, settings, err
+	}
+	filter.setFilter(&settings)
+	return stream, settings, r.Client.Permitted(ctx, r.createSubject(settings))
 }
 
-func filterOf(settings jetstream.ConsumerConfig) string {
-	if len(settings.FilterSubjects) == 1 {
-		return settings.FilterSubjects[0]
+func isWorkQueue(info *jetstream.StreamInfo) bool {
+	return info.Config.Retention == jetstream.WorkQueuePolicy
+}
+
+// createSubject is where the client library sends a request to create or change the consumer.
+func (r *Reader) createSubject(settings jetstream.ConsumerConfig) string {
+	subject := r.Client.API("CONSUMER.CREATE", r.Stream, r.Durable)
+	if settings.FilterSubject != "" {
+		subject += "." + settings.FilterSubject
 	}
-	return settings.FilterSubject
+	return subject
+}
+
+func (r *Reader) pullSubject() string { return r.Client.API("CONSUMER.MSG.NEXT", r.Stream, r.Durable) }
+
+// readingSubjects are what every reader must be permitted to publish to.
+func (r *Reader) readingSubjects() []string {
+	return []string{
+		r.Client.API("CONSUMER.INFO", r.Stream, r.Durable), r.pullSubject(),
+		"$JS.ACK." + r.Stream + "." + r.Durable + ".1.0.0.0.0",
+	}
 }
 
 // largestMessage allows for the subjects, which count towards a pull's bytes.
-func (r *Reader) largestMessage() int { return int(r.JetStream.Conn().MaxPayload()) + 16<<10 }
-
-func (r *Reader) unsafe(fault, fix string) error {
-	return fmt.Errorf("%w: %s on stream %s %s: %s, or name another in \"durable\"", ErrUnsafe, r.Durable, r.Stream, fault, fix)
-}
+func (r *Reader) largestMessage() int { return int(r.Client.Conn().MaxPayload()) + 16<<10 }

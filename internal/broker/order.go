@@ -1,14 +1,10 @@
 package broker
 
 import (
-	"cmp"
 	"context"
-	"errors"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/onceward/onceward/internal/event"
 )
 
 // order admits a message only after every earlier one. A gap in the consumer's own count
@@ -17,6 +13,7 @@ import (
 type order struct {
 	*Reader
 
+	subjects subjects
 	progress progress
 }
 
@@ -62,60 +59,10 @@ func (o *order) catchUp(ctx context.Context, after, before uint64) error {
 	if err != nil {
 		return err
 	}
-	info := consumer.CachedInfo()
-	next, err := o.lookup(ctx, cmp.Or(filterOf(info.Config), ">"))
-	if err != nil {
-		return err
+	on := o.subjects
+	if !isOurs(consumer.Config) {
+		on = filterOf(consumer.Config)
 	}
-	var messages []event.Message
-	for sequence, bytes := max(after, info.AckFloor.Stream)+1, 0; sequence < before; {
-		stored, err := next(sequence)
-		if errors.Is(err, jetstream.ErrMsgNotFound) || (err == nil && stored.Sequence >= before) {
-			break
-		} else if err != nil {
-			return err
-		}
-		sequence = stored.Sequence + 1
-		if precedesStart(info, stored) {
-			continue
-		}
-		messages = append(messages, o.message(stored.Subject, stored.Header, stored.Data, stored.Sequence, stored.Time))
-		if bytes += len(stored.Data); len(messages) == pullBatch || bytes >= pullBytes {
-			if err := o.Prepare(messages)(ctx); err != nil {
-				return err
-			}
-			messages, bytes = nil, 0
-		}
-	}
-	return o.Prepare(messages)(ctx)
-}
-
-// lookup gives a function that finds the first message on a subject from a sequence on.
-func (o *order) lookup(ctx context.Context, subject string) (func(uint64) (*jetstream.RawStreamMsg, error), error) {
-	opening, cancel := context.WithTimeout(ctx, apiTimeout)
-	defer cancel()
-	stream, err := o.JetStream.Stream(opening, o.Stream)
-	if err != nil {
-		return nil, err
-	}
-	// A direct get may be answered by a replica that lags. This makes the client ask the leader.
-	stream.CachedInfo().Config.AllowDirect = false
-	return func(sequence uint64) (*jetstream.RawStreamMsg, error) {
-		ctx, cancel := context.WithTimeout(ctx, apiTimeout)
-		defer cancel()
-		return stream.GetMsg(ctx, sequence, jetstream.WithGetMsgSubject(subject))
-	}, nil
-}
-
-// precedesStart is needed until the first acknowledgement, while the floor may still be zero.
-func precedesStart(info *jetstream.ConsumerInfo, stored *jetstream.RawStreamMsg) bool {
-	switch settings := info.Config; settings.DeliverPolicy { //nolint:exhaustive // The others may read any message.
-	case jetstream.DeliverByStartTimePolicy:
-		return stored.Time.Before(*settings.OptStartTime)
-	case jetstream.DeliverByStartSequencePolicy:
-		return stored.Sequence < settings.OptStartSeq
-	case jetstream.DeliverNewPolicy, jetstream.DeliverLastPolicy, jetstream.DeliverLastPerSubjectPolicy:
-		return stored.Time.Before(info.Created)
-	}
-	return false
+	return o.admitStored(ctx, consumer, on, max(after, consumer.AckFloor.Stream), before-1,
+		func(*jetstream.RawStreamMsg) bool { return true })
 }

@@ -2,194 +2,229 @@ package broker
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"slices"
-	"strconv"
-	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 )
 
 const (
-	pullBatch     = 1024
-	pullBytes     = 4 << 20
-	pullExpiry    = 10 * time.Second
-	pullHeartbeat = 2 * time.Second
+	// budgetBytes is half of what the broker lets wait for a connection before it drops it as a slow consumer.
+	budgetBytes = 32 << 20
+	// messageOverhead stands for a message's bookkeeping, and so bounds the number of small ones.
+	messageOverhead = 1 << 10
 	// orderedBatch is smaller, since a commit keeps handlers from finishing in every lane that it joins.
 	orderedBatch = pullBatch / 4
-	// pullSilence is how long a pull may say nothing before it is taken for lost.
-	pullSilence = 2*pullHeartbeat + time.Second
 	// lastAdmission is how long the messages in hand may take to be stored after the order to stop.
 	lastAdmission = 5 * time.Second
 )
 
-// pullRequest is the body of $JS.API.CONSUMER.MSG.NEXT.
-type pullRequest struct {
-	Batch     int           `json:"batch"`
-	MaxBytes  int           `json:"max_bytes"`
-	Expires   time.Duration `json:"expires"`
-	Heartbeat time.Duration `json:"idle_heartbeat"`
-}
+func costOf(msg *nats.Msg) int64 { return int64(msg.Size() + messageOverhead) }
 
-// puller asks for messages only while it has room and Postgres takes them. It speaks the
+// puller asks for messages only while the budget allows and Postgres takes them. It speaks the
 // pull protocol itself, because the library's readers prefetch regardless, and drop for
 // good any empty message that has a Status header.
 type puller struct {
 	*Reader
 
-	request  pullRequest
+	attached survey
 	inbox    string
 	arrivals chan *nats.Msg
 	order    *order
 	// latest is closed when the last admission that was started is stored. It is set only with order.
 	latest <-chan struct{}
 
-	// The open pull: its reply subject, how many messages it may still bring, and when to give it up.
-	pulls    int
-	reply    string
-	expected int
-	lostAt   time.Time
+	pulls     int
+	open      *openPull
+	demand    demand
+	notBefore time.Time
+
+	// reserved is this puller's part of the budget. While it is queued for more, granted will say how much.
+	reserved int64
+	queued   bool
+	granted  chan int64
 
 	buffered      []*nats.Msg
-	bufferedBytes int
+	bufferedCost  int64
 	admitting     int
-	admitted      chan struct{}
+	admittingCost int64
+	// admitted hears the cost of each admission that ends.
+	admitted chan int64
 	// failing counts the admissions that are being tried again.
 	failing atomic.Int32
-}
-
-func (r *Reader) newPuller(attached *jetstream.ConsumerInfo) *puller {
-	limits := attached.Config
-	p := &puller{
-		Reader: r, inbox: r.JetStream.Conn().NewInbox(), arrivals: make(chan *nats.Msg, 4*pullBatch),
-		admitted: make(chan struct{}, 2),
-		request: pullRequest{
-			Batch: within(pullBatch, limits.MaxRequestBatch), Expires: within(pullExpiry, limits.MaxRequestExpires),
-			MaxBytes: within(max(pullBytes, r.largestMessage()), limits.MaxRequestMaxBytes),
-		},
-	}
-	p.request.Heartbeat = min(pullHeartbeat, p.request.Expires/3)
-	if r.Ordered {
-		p.order = &order{Reader: r}
-	}
-	return p
-}
-
-// within keeps a value under a limit, of which zero means none.
-func within[T int | time.Duration](value, limit T) T {
-	if limit > 0 {
-		return min(value, limit)
-	}
-	return value
+	// abort ends the pull and every admission.
+	abort context.CancelCauseFunc
 }
 
 // pull returns when ctx ends or the broker ends the consumer, once all in hand is stored or handed back.
-func (r *Reader) pull(ctx context.Context, attached *jetstream.ConsumerInfo) error {
-	p := r.newPuller(attached)
-	subscription, err := r.JetStream.Conn().ChanSubscribe(p.inbox+".*", p.arrivals)
+func (r *Reader) pull(ctx context.Context, attached survey) error {
+	admissions, abort := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer abort(nil)
+	p := &puller{
+		Reader: r, attached: attached, inbox: r.Client.Conn().NewInbox(), arrivals: make(chan *nats.Msg, 4*pullBatch),
+		granted: make(chan int64, 1), admitted: make(chan int64, 2), abort: abort,
+	}
+	if r.Ordered {
+		p.order = &order{Reader: r, subjects: attached.wanted}
+	}
+	subscription, err := r.Client.Conn().ChanSubscribe(p.inbox+".*", p.arrivals)
 	if err != nil {
 		return err
 	}
-	admissions, giveUp := context.WithCancel(context.WithoutCancel(ctx))
-	defer giveUp()
-	tick := time.NewTicker(time.Second)
-	defer tick.Stop()
-	for err == nil && ctx.Err() == nil {
-		p.startAdmission(admissions)
-		p.askForMore()
-		select {
-		case msg := <-p.arrivals:
-			for err = p.receive(msg); err == nil && len(p.arrivals) > 0; {
-				err = p.receive(<-p.arrivals)
-			}
-			if p.expected > 0 {
-				p.lostAt = time.Now().Add(pullSilence)
-			}
-		case <-p.admitted:
-			p.admitting--
-		case <-tick.C:
-		case <-ctx.Done():
-		}
-	}
-	_ = subscription.Unsubscribe()
-	defer time.AfterFunc(lastAdmission, giveUp).Stop()
-	p.handBack()
+	err = p.run(ctx, admissions)
+	defer time.AfterFunc(lastAdmission, func() { abort(nil) }).Stop()
+	p.handBack(subscription)
 	return err
 }
 
-func (p *puller) askForMore() {
-	if time.Now().Before(p.lostAt) || len(p.buffered) >= pullBatch || p.bufferedBytes >= pullBytes || p.failing.Load() > 0 {
-		return
-	}
-	p.pulls++
-	p.reply = p.inbox + "." + strconv.Itoa(p.pulls)
-	body, _ := json.Marshal(p.request) // Numbers always encode.
-	if p.JetStream.Conn().PublishRequest(jetstream.DefaultAPIPrefix+"CONSUMER.MSG.NEXT."+p.Stream+"."+p.Durable, p.reply, body) == nil {
-		p.expected, p.lostAt = p.request.Batch, time.Now().Add(pullSilence)
+func (p *puller) run(ctx, admissions context.Context) error {
+	var queueing sync.WaitGroup
+	defer queueing.Wait()
+	ctx, leaveQueue := context.WithCancel(ctx)
+	defer leaveQueue()
+	tick := time.NewTicker(time.Second / 2)
+	defer tick.Stop()
+	for {
+		p.startAdmission(admissions)
+		p.releaseUnused()
+		if cost := p.askForMore(); cost > 0 {
+			p.queued = true
+			queueing.Go(func() {
+				if p.Client.budget.Acquire(ctx, cost) == nil {
+					p.granted <- cost
+				}
+			})
+		}
+		select {
+		case msg := <-p.arrivals:
+			if err := p.receiveAll(msg); err != nil {
+				return err
+			}
+		case cost := <-p.granted:
+			p.reserved, p.queued = p.reserved+cost, false
+			if p.failing.Load() == 0 {
+				// Others are probably queued too, so this pull does not wait for more messages.
+				request := p.request(p.demand)
+				request.NoWait = true
+				p.send(p.demand, request)
+			}
+		case cost := <-p.admitted:
+			p.admitting, p.admittingCost = p.admitting-1, p.admittingCost-cost
+		case now := <-tick.C:
+			if p.open != nil && now.After(p.open.lostAt) && len(p.arrivals) == 0 {
+				p.open, p.demand = nil, noDemand
+			}
+		case <-admissions.Done():
+			return context.Cause(admissions)
+		case <-ctx.Done():
+			return nil
+		}
 	}
 }
 
-// receive tells a message from the broker's status by its reply subject, which a publisher cannot forge.
-func (p *puller) receive(msg *nats.Msg) error {
-	if msg.Reply != "" {
-		p.buffered, p.bufferedBytes = append(p.buffered, msg), p.bufferedBytes+len(msg.Data)
-		if p.expected--; p.expected == 0 {
-			p.lostAt = time.Time{}
-		}
-		return nil
+func (p *puller) receiveAll(first *nats.Msg) error {
+	err := p.receive(first)
+	for err == nil && len(p.arrivals) > 0 {
+		err = p.receive(<-p.arrivals)
 	}
-	status, description := msg.Header.Get("Status"), strings.ToLower(msg.Header.Get("Description"))
+	if p.open != nil {
+		p.open.lostAt = time.Now().Add(pullSilence)
+	}
+	return err
+}
+
+// askForMore sends a pull if it can. Otherwise it gives the part of the budget to queue for, if any.
+func (p *puller) askForMore() int64 {
+	if p.open != nil || p.queued || p.failing.Load() > 0 || len(p.buffered) >= pullBatch || p.bufferedCost >= pullBytes ||
+		time.Now().Before(p.notBefore) {
+		return 0
+	}
+	inHand := p.bufferedCost + p.admittingCost
+	if p.demand == noDemand && inHand <= waitingBytes {
+		p.send(noDemand, p.request(noDemand))
+		return 0
+	}
+	p.demand = max(p.demand, someDemand)
+	request := p.request(p.demand)
+	cost := min(request.cost(), budgetBytes)
 	switch {
-	case msg.Subject != p.reply || status == "100":
-	case status == "404", status == "408", strings.Contains(description, "batch completed"),
-		strings.Contains(description, "exceeds maxbytes") && p.expected < p.request.Batch:
-		p.expected, p.lostAt = 0, time.Time{}
-	case status == "503", strings.Contains(description, "leadership change"), strings.Contains(description, "shutdown"):
-		p.expected, p.lostAt = 0, time.Now().Add(time.Second/2)
+	case inHand > 0 && inHand+cost > budgetBytes/2:
+		// A source whose commits hang leaves the others half.
+	case p.Client.budget.TryAcquire(cost):
+		p.reserved += cost
+		p.send(p.demand, request)
 	default:
-		return fmt.Errorf("the broker ended the pull: %s %s", status, description)
+		return cost
 	}
-	return nil
+	return 0
+}
+
+// releaseUnused keeps as much of the budget as the messages in hand and those still to come can take.
+func (p *puller) releaseUnused() {
+	needed := p.bufferedCost + p.admittingCost
+	if p.open != nil && p.open.demand != noDemand {
+		needed += p.open.left.cost()
+	}
+	if unused := p.reserved - needed; unused > 0 {
+		p.reserved = needed
+		p.Client.budget.Release(unused)
+	}
 }
 
 func (p *puller) startAdmission(ctx context.Context) {
 	// A second admission overlaps the first one's commit, but is not worth a small batch.
-	if len(p.buffered) == 0 || p.admitting == cap(p.admitted) || (p.admitting > 0 && len(p.buffered) < pullBatch/4 && p.bufferedBytes < pullBytes/4) {
+	small := len(p.buffered) < pullBatch/4 && p.bufferedCost < pullBytes/4
+	if len(p.buffered) == 0 || p.admitting == cap(p.admitted) || p.admitting > 0 && small {
 		return
 	}
 	count := len(p.buffered)
 	if p.order != nil {
 		count = min(count, orderedBatch)
 	}
-	batch := slices.Clone(p.buffered[:count])
+	batch, cost := slices.Clone(p.buffered[:count]), int64(0)
 	p.buffered = slices.Delete(p.buffered, 0, count)
 	for _, msg := range batch {
-		p.bufferedBytes -= len(msg.Data)
+		cost += costOf(msg)
 	}
-	p.admitting++
+	p.admitting, p.admittingCost, p.bufferedCost = p.admitting+1, p.admittingCost+cost, p.bufferedCost-cost
 	t := turn{previous: p.latest, stored: make(chan struct{})}
 	if p.order != nil {
 		p.latest = t.stored
 	}
 	go func() {
 		p.admitAndAck(ctx, batch, t)
-		p.admitted <- struct{}{}
+		p.admitted <- cost
 	}()
 }
 
-// handBack waits for the admissions, and lets another replica have the rest at once.
-func (p *puller) handBack() {
+// handBack waits for the admissions, and lets another reader have the rest at once. A message that is
+// on its way when the subscription ends would come again only after the ack wait, so those are waited for.
+func (p *puller) handBack(subscription *nats.Subscription) {
+	for limit := time.After(time.Second); p.open != nil && p.open.demand != noDemand; {
+		select {
+		case msg := <-p.arrivals:
+			if p.receive(msg) != nil {
+				p.open = nil
+			}
+		case <-limit:
+			p.open = nil
+		}
+	}
+	_ = subscription.Drain()
+	_ = p.Client.Conn().FlushTimeout(time.Second)
+	_ = subscription.Unsubscribe()
 	for ; p.admitting > 0; p.admitting-- {
 		<-p.admitted
 	}
-	_ = p.JetStream.Conn().FlushTimeout(time.Second)
 	for len(p.arrivals) > 0 {
 		_ = p.receive(<-p.arrivals)
 	}
 	p.answer(p.buffered, "-NAK")
-	_ = p.JetStream.Conn().FlushTimeout(time.Second)
+	_ = p.Client.Conn().FlushTimeout(time.Second)
+	if len(p.granted) > 0 {
+		p.reserved += <-p.granted
+	}
+	p.Client.budget.Release(p.reserved)
 }

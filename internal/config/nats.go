@@ -10,7 +10,16 @@ type NATS struct {
 	URL         Secret `yaml:"url"`
 	Credentials string `yaml:"credentials"`
 	Token       Secret `yaml:"token"`
-	TLS         *TLS   `yaml:"tls"`
+	User        string `yaml:"user"`
+	Password    Secret `yaml:"password"`
+	// NKey names a file with a user's seed.
+	NKey string `yaml:"nkey"`
+	TLS  *TLS   `yaml:"tls"`
+	// Domain or APIPrefix reaches a JetStream behind a leaf node, or in another account.
+	Domain    string `yaml:"domain"`
+	APIPrefix string `yaml:"api_prefix"`
+	// TakeOver is the mark of an installation whose consumers pass to this one.
+	TakeOver string `yaml:"take_over"`
 }
 
 // TLS names PEM files.
@@ -36,6 +45,25 @@ type JetStream struct {
 }
 
 func (j *JetStream) setDefaults() { j.Start = "all" }
+
+func (v *validator) nats(at key, n NATS) {
+	complete := len(v.cfg.absent) == 0
+	if n.TLS != nil && (n.TLS.Cert == "") != (n.TLS.Key == "") && complete {
+		v.addf(at.sub("tls"), "a client certificate needs both cert and key")
+	}
+	if n.Password != "" && n.User == "" && complete {
+		v.addf(at.sub("password"), "needs a user beside it")
+	}
+	if n.Domain != "" && n.APIPrefix != "" {
+		v.addf(at.sub("api_prefix"), "says the same as domain: keep one of them")
+	}
+	if strings.ContainsAny(n.Domain, ".*> ") || printable(n.Domain) != n.Domain && n.Domain != "" {
+		v.addf(at.sub("domain"), "%q is not a JetStream domain: write one word, as in hub", n.Domain)
+	}
+	if n.APIPrefix != "" {
+		v.subject(at.sub("api_prefix"), strings.TrimSuffix(n.APIPrefix, "."), false)
+	}
+}
 
 func (v *validator) jetStream(at key, j *JetStream) {
 	v.needsNATS(at)

@@ -49,9 +49,7 @@ func (v *validator) config() {
 	v.oneOf(key{"log", "level"}, c.Log.Level, "debug", "info", "warn", "error")
 	v.oneOf(key{"log", "format"}, c.Log.Format, "json", "console")
 	v.retention(key{"retention"}, c.Retention)
-	if tls := c.NATS.TLS; tls != nil && (tls.Cert == "") != (tls.Key == "") && len(v.cfg.absent) == 0 {
-		v.addf(key{"nats", "tls"}, "a client certificate needs both cert and key")
-	}
+	v.nats(key{"nats"}, c.NATS)
 	if c.Spool != nil {
 		v.needsNATS(key{"spool"})
 		v.required(key{"spool", "stream"}, c.Spool.Stream, "stream: ONCEWARD_SPOOL")

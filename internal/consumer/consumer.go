@@ -1,69 +1,130 @@
-// Package consumer is the JetStream door.
+// Package consumer admits the messages of a source's JetStream stream.
 package consumer
 
 import (
 	"cmp"
 	"context"
+	"errors"
+	"maps"
 	"math"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
 
 	"github.com/onceward/onceward/internal/broker"
 	"github.com/onceward/onceward/internal/catalog"
+	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/inbox"
 	"github.com/onceward/onceward/internal/lease"
+	"github.com/onceward/onceward/internal/loop"
 	"github.com/onceward/onceward/internal/store"
 )
 
-const queryTimeout = 2 * time.Second
+const (
+	queryTimeout = 2 * time.Second
+	// orderInterval is how soon an idle reader notices that its source has gained or lost order_by.
+	orderInterval = time.Second
+)
 
 // Door reads one source's stream into the inbox.
 type Door struct {
 	source   *catalog.Source
-	db       *store.DB
+	inbox    *inbox.Inbox
 	reader   *broker.Reader
 	troubled atomic.Bool
 }
 
 // New returns the door of a source that has jetstream settings and its ID.
-func New(source *catalog.Source, js jetstream.JetStream, in *inbox.Inbox, log *zap.Logger) *Door {
+func New(source *catalog.Source, client *broker.Client, in *inbox.Inbox, log *zap.Logger) *Door {
 	settings := source.Config.JetStream
-	d := &Door{source: source, db: in.DB}
+	durable := cmp.Or(settings.Durable, "onceward_"+strings.NewReplacer("#", "_", ".", "_").Replace(source.Scope))
+	d := &Door{source: source, inbox: in}
 	d.reader = &broker.Reader{
-		JetStream: js, Log: log.With(zap.String("source", source.Name)),
-		Stream: settings.Stream, Subject: settings.Subject, Ordered: source.Ordered(),
-		Durable: cmp.Or(settings.Durable, "onceward_"+strings.NewReplacer("#", "_", ".", "_").Replace(source.Scope)),
-		Since:   d.since, Report: d.report,
-		Prepare: func(messages []event.Message) func(context.Context) error {
-			admission := in.Identify(source, event.JetStream, messages...)
-			return func(ctx context.Context) error {
-				_, err := admission.Commit(ctx)
-				return err
-			}
-		},
+		Client: client, Log: log.With(zap.String("source", source.Name)),
+		Stream: settings.Stream, Subject: settings.Subject, Durable: durable, Ordered: source.Ordered(),
+		Shared: shared{db: in.DB, source: source, stream: settings.Stream, durable: durable}, Report: d.report,
+	}
+	if settings.Start != "" && settings.Start != "all" {
+		d.reader.Since = d.since
 	}
 	return d
 }
 
-// Check reports what would keep the door from reading, and changes nothing.
-func (d *Door) Check(ctx context.Context) error { return d.reader.Check(ctx) }
+// Check fails for what would keep the door from reading until a setting is changed, and logs
+// what it would only wait for. It changes nothing, and needs no migrated database.
+func (d *Door) Check(ctx context.Context) error {
+	err := d.reader.Check(ctx)
+	if errors.Is(err, broker.ErrRefused) {
+		return d.locate(err)
+	} else if err != nil {
+		d.reader.Log.Warn("the stream cannot be read yet", zap.Error(err))
+	}
+	return nil
+}
+
+// Claim prepares the doors' consumers, and fails if one belongs to another installation.
+// Any other trouble is left for Run to report. [config.Config.Locate] gives the error its line.
+func Claim(ctx context.Context, doors map[string]*Door) error {
+	readers := map[*broker.Reader]*Door{}
+	for _, door := range doors {
+		readers[door.reader] = door
+	}
+	if reader, err := broker.ClaimAll(ctx, maps.Keys(readers)); errors.Is(err, broker.ErrForeign) {
+		return readers[reader].locate(err)
+	}
+	return nil
+}
+
+func (d *Door) locate(err error) error {
+	return &config.FieldError{Field: "sources." + d.source.Name + ".jetstream", Err: err}
+}
 
 // Troubled reports whether something keeps the door from reading.
 func (d *Door) Troubled() bool { return d.troubled.Load() }
 
 // Run reads until ctx ends.
 func (d *Door) Run(ctx context.Context) {
-	if !d.reader.Ordered {
+	for ctx.Err() == nil {
+		d.read(ctx, d.source.Ordered())
+	}
+}
+
+// read returns when ctx ends, or when some file adds the source's first order_by or removes its last.
+func (d *Door) read(ctx context.Context, ordered bool) {
+	ctx, stop := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() {
+		defer stop()
+		for d.source.Ordered() == ordered && loop.Sleep(ctx, orderInterval) {
+			continue
+		}
+	})
+	d.reader.Ordered = ordered
+	d.reader.Prepare = func(messages []event.Message) func(context.Context) error {
+		admission := d.inbox.Identify(d.source, event.JetStream, messages...)
+		needsOrder := func() bool { return !ordered && d.source.Ordered() }
+		return func(ctx context.Context) (err error) {
+			if !needsOrder() {
+				// A commit fails if it is the first to learn of the order_by.
+				if _, err = admission.Commit(ctx); err == nil || !needsOrder() {
+					return err
+				}
+			}
+			stop()
+			return broker.ErrChanged
+		}
+	}
+	if !ordered {
 		d.reader.Run(ctx)
 		return
 	}
 	// The order does not depend on the lease, which only keeps replicas from catching up after each other.
-	lease.Run(ctx, d.db, "read "+d.reader.Stream+" "+d.reader.Durable, func(ctx context.Context) {
+	lease.Run(ctx, d.inbox.DB, "read "+d.reader.Stream+" "+d.reader.Durable, func(ctx context.Context) {
 		d.reader.Run(ctx)
 		d.troubled.Store(false)
 	})
@@ -71,23 +132,21 @@ func (d *Door) Run(ctx context.Context) {
 
 // since remembers when "start: new" first applied, so that a lost consumer skips nothing.
 func (d *Door) since(ctx context.Context) (time.Time, error) {
-	switch start := d.source.Config.JetStream.Start; start {
-	case "", "all":
-		return time.Time{}, nil
-	case "new":
-		return d.db.ReadingSince(ctx, d.source.ID)
-	default:
+	if start := d.source.Config.JetStream.Start; start != "new" {
 		return time.Parse(time.RFC3339, start)
 	}
+	return d.inbox.DB.ReadingSince(ctx, d.source.ID)
 }
 
 func (d *Door) report(ctx context.Context, lag uint64, problem error) {
 	d.troubled.Store(problem != nil)
-	state := store.ReportConsumerParams{SourceID: d.source.ID, Lag: int64(min(lag, math.MaxInt64))}
+	state := store.ReportConsumerParams{SourceID: d.source.ID, Lag: toBigint(lag)}
 	if problem != nil {
 		state.Problem = event.Printable(problem.Error(), 1000)
 	}
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	_ = d.db.ReportConsumer(ctx, state) // A report that stops coming shows as stale.
+	_ = d.inbox.DB.ReportConsumer(ctx, state) // A report that stops coming shows as stale.
 }
+
+func toBigint(n uint64) int64 { return int64(min(n, math.MaxInt64)) }

@@ -8,7 +8,57 @@ package store
 import (
 	"context"
 	"time"
+
+	"github.com/onceward/onceward/internal/event"
 )
+
+const describeInstallation = `-- name: DescribeInstallation :one
+select i.id, (i.upgraded or exists (select from onceward.replicas where functions = ''))::boolean as upgraded,
+    left(md5((pg_catalog.pg_control_system()).system_identifier::text || '/' || d.oid::text), 8)::text as place
+from onceward.installation i, pg_catalog.pg_database d
+where d.datname = current_database()
+`
+
+type DescribeInstallationRow struct {
+	ID       event.Key
+	Upgraded bool
+	Place    string
+}
+
+// A standby has its primary's place. A dump that is restored, even on the same server, has another.
+func (q *Queries) DescribeInstallation(ctx context.Context) (DescribeInstallationRow, error) {
+	row := q.db.QueryRow(ctx, describeInstallation)
+	var i DescribeInstallationRow
+	err := row.Scan(&i.ID, &i.Upgraded, &i.Place)
+	return i, err
+}
+
+const hasSources = `-- name: HasSources :one
+select exists (select from onceward.sources)
+`
+
+func (q *Queries) HasSources(ctx context.Context) (bool, error) {
+	row := q.db.QueryRow(ctx, hasSources)
+	var exists bool
+	err := row.Scan(&exists)
+	return exists, err
+}
+
+const readCoverage = `-- name: ReadCoverage :one
+select subjects, through from onceward.consumer_coverage where stream = $1 and durable = $2
+`
+
+type ReadCoverageRow struct {
+	Subjects []string
+	Through  int64
+}
+
+func (q *Queries) ReadCoverage(ctx context.Context, stream string, durable string) (ReadCoverageRow, error) {
+	row := q.db.QueryRow(ctx, readCoverage, stream, durable)
+	var i ReadCoverageRow
+	err := row.Scan(&i.Subjects, &i.Through)
+	return i, err
+}
 
 const readingSince = `-- name: ReadingSince :one
 insert into onceward.consumers as c (source_id, reading_since) values ($1, now())
@@ -37,5 +87,27 @@ type ReportConsumerParams struct {
 
 func (q *Queries) ReportConsumer(ctx context.Context, arg ReportConsumerParams) error {
 	_, err := q.db.Exec(ctx, reportConsumer, arg.SourceID, arg.Problem, arg.Lag)
+	return err
+}
+
+const saveCoverage = `-- name: SaveCoverage :exec
+insert into onceward.consumer_coverage (stream, durable, subjects, through) values ($1, $2, $3, $4)
+on conflict (stream, durable) do update set subjects = excluded.subjects, through = excluded.through
+`
+
+type SaveCoverageParams struct {
+	Stream   string
+	Durable  string
+	Subjects []string
+	Through  int64
+}
+
+func (q *Queries) SaveCoverage(ctx context.Context, arg SaveCoverageParams) error {
+	_, err := q.db.Exec(ctx, saveCoverage,
+		arg.Stream,
+		arg.Durable,
+		arg.Subjects,
+		arg.Through,
+	)
 	return err
 }

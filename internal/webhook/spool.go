@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,7 +15,9 @@ import (
 
 	"github.com/onceward/onceward/internal/broker"
 	"github.com/onceward/onceward/internal/catalog"
+	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/health"
 	"github.com/onceward/onceward/internal/inbox"
 )
 
@@ -27,22 +30,50 @@ const (
 	// drainBytes bounds the bodies that are unpacked at once.
 	drainBytes   = 4 << 20
 	drainTimeout = 30 * time.Second
+
+	spoolDurablePrefix = "onceward-spool-"
 )
 
 // spool keeps verified webhooks in JetStream while Postgres is down. Each source has a subject
 // and a consumer of its own, so one that this replica does not know waits, and blocks no other.
 type spool struct {
-	js      jetstream.JetStream
-	stream  string
-	sources []*catalog.Source
-	inbox   *inbox.Inbox
-	log     *zap.Logger
+	js       jetstream.JetStream
+	stream   string
+	sources  []*catalog.Source
+	inbox    *inbox.Inbox
+	log      *zap.Logger
+	problems *health.Problems
 
-	// fit is set while the stream exists, with settings that lose nothing.
+	// fit is set while the stream exists, is this installation's, and has settings that lose nothing.
 	fit atomic.Bool
+	// claimed is set from when every consumer was found to be this installation's, until one is not.
+	claimed atomic.Bool
+	// unpacking is locked while compressed webhooks are drained, which bounds their memory for all sources together.
+	unpacking sync.Mutex
 	// nextProbe is zero while Postgres is thought to be up, and otherwise a Unix time in nanoseconds.
 	nextProbe atomic.Int64
 }
+
+// newSpool gives nil if none is configured.
+func newSpool(client *broker.Client, problems *health.Problems, options Options, routes map[string]*route) (*spool, error) {
+	if options.Spool == nil {
+		return nil, nil //nolint:nilnil // A nil spool is never usable.
+	}
+	s := &spool{js: client, stream: options.Spool.Stream, inbox: options.Inbox, log: options.Log, problems: problems}
+	for name, source := range options.Catalog.Sources {
+		if stream := source.Config.JetStream; stream != nil && stream.Stream == s.stream {
+			return nil, spoolError(fmt.Errorf("source %s reads this stream: give the spool one of its own", name))
+		}
+		if routes[name] != nil {
+			s.sources = append(s.sources, source)
+		}
+	}
+	return s, nil
+}
+
+func (s *spool) client() *broker.Client { return s.js.(*broker.Client) }
+
+func spoolError(err error) error { return &config.FieldError{Field: "spool.stream", Err: err} }
 
 // SpoolSubjects gives the subjects that a spool's stream must take.
 func SpoolSubjects(stream string) string { return stream + ".>" }
@@ -97,19 +128,42 @@ func (s *spool) run(ctx context.Context) {
 	defer readers.Wait()
 	s.watchStream(ctx, sync.OnceFunc(func() {
 		for _, source := range s.sources {
-			reader := &broker.Reader{
-				JetStream: s.js, Log: s.log.With(zap.String("source", source.Name)),
-				Stream: s.stream, Subject: s.subject(source), Durable: "onceward-spool-" + source.Scope,
-				Prepare: func(packed []event.Message) func(context.Context) error {
-					return func(ctx context.Context) error { return s.drain(ctx, source, packed) }
-				},
-			}
-			readers.Go(func() { reader.Run(ctx) })
+			readers.Go(func() { s.read(ctx, source) })
 		}
 	}))
 }
 
+func (s *spool) reader(scope string) *broker.Reader {
+	return &broker.Reader{
+		Client: s.client(), Log: s.log.With(zap.String("source", scope)), Setting: `"spool.stream"`,
+		Stream: s.stream, Subject: s.stream + "." + scope, Durable: spoolDurablePrefix + scope,
+	}
+}
+
+func (s *spool) read(ctx context.Context, source *catalog.Source) {
+	subject := "spool of " + source.Name
+	defer s.problems.Clear(subject)
+	reader := s.reader(source.Scope)
+	reader.Prepare = func(packed []event.Message) func(context.Context) error {
+		return func(ctx context.Context) error { return s.drain(ctx, source, packed) }
+	}
+	reader.Report = func(_ context.Context, _ uint64, problem error) {
+		s.problems.Clear(subject)
+		if errors.Is(problem, broker.ErrForeign) {
+			s.claimed.Store(false)
+			s.fit.Store(false)
+		} else if errors.Is(problem, broker.ErrRefused) {
+			s.problems.Set(subject, fmt.Sprintf("the spooled webhooks of %s cannot be read: %v", source.Name, problem))
+		}
+	}
+	reader.Run(ctx)
+}
+
 func (s *spool) drain(ctx context.Context, source *catalog.Source, packed []event.Message) error {
+	if slices.ContainsFunc(packed, isCompressed) {
+		s.unpacking.Lock()
+		defer s.unpacking.Unlock()
+	}
 	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
 	defer cancel()
 	var messages []event.Message

@@ -44,6 +44,8 @@ func pack(message event.Message, maxPayload int64) (*nats.Msg, error) {
 	return &nats.Msg{Header: nats.Header{formatHeader: {gzipFormat}}, Data: packed.Bytes()}, nil
 }
 
+func isCompressed(packed event.Message) bool { return packed.Header.Get(formatHeader) == gzipFormat }
+
 // unpack gives a message that pack did not make as it is, for the inbox to keep.
 func unpack(packed event.Message, maxBody int64) event.Message {
 	data := packed.Body
