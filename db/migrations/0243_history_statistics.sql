@@ -1,0 +1,4 @@
+-- +goose Up
+set local lock_timeout = '200ms';
+
+select onceward.forget_statistics('onceward.history', 'detail');
