@@ -113,3 +113,36 @@ begin
                 for update
             ) d);
 end $$;
+
+-- resolve_dead records dead letters of handlers as done, lets go what waited for them, and counts them.
+-- The actor tells such a record from an attempt's own.
+create function fn.resolve_dead(seqs bigint[], handler_ids integer[], resolver text) returns integer
+language plpgsql
+set plan_cache_mode = force_generic_plan set jit = off
+set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off set enable_mergejoin = off
+as $$
+declare
+    dead_rows tid[] := fn.lock_dead(seqs, handler_ids);
+    resolved record;
+begin
+    for resolved in
+        with gone as (
+            delete from onceward.deliveries d where d.ctid = any(dead_rows)
+            returning d.event_seq, d.handler_id, d.attempts, d.order_key
+        ), removed as (
+            delete from onceward.dead_letters l using gone g
+            where l.event_seq = g.event_seq and l.handler_id = g.handler_id
+        ), noted as (
+            insert into onceward.history (event_seq, handler_id, kind, count, actor)
+            select g.event_seq, g.handler_id, 'done', g.attempts, resolver from gone g
+        ), counted as (
+            insert into onceward.tallies (handler_id, kind, count)
+            select g.handler_id, 'done', count(*) from gone g group by 1
+        )
+        select g.handler_id, array_agg(g.event_seq) as seqs, array_remove(array_agg(g.order_key), null) as order_keys
+        from gone g group by 1 order by 1
+    loop
+        perform fn.unblock(resolved.handler_id, resolved.seqs, resolved.order_keys);
+    end loop;
+    return cardinality(dead_rows);
+end $$;

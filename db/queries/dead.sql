@@ -7,23 +7,23 @@ from fn.matching_dead(@source::integer, @handler::integer, @reasons::text[], @ex
 
 -- name: GroupDead :many
 select l.group_id, l.source_id, l.handler_id, l.reason, count(*)::bigint as count,
-    (sum(count(*)) over ())::bigint as total, min(l.at)::timestamptz as first_at, max(l.at)::timestamptz as last_at,
+    (sum(count(*)) over ())::bigint as total, (count(*) over ())::bigint as groups,
+    min(l.at)::timestamptz as first_at, max(l.at)::timestamptz as last_at,
     max(l.error collate "C")::text as example, onceward.error_pattern(max(l.error collate "C"))::text as pattern
 from fn.matching_dead(@source::integer, @handler::integer, @reasons::text[], @exact_type::text, @type_like::text,
     @error_part::text, @in_group::bigint, sqlc.narg(since)::timestamptz, sqlc.narg(until)::timestamptz, @seqs::bigint[],
     @refs::text[], @by_event::boolean, @oldest_first::boolean, sqlc.narg(past_at)::timestamptz, @past_seq::bigint,
     @past_handler::integer, @most::bigint) l
 group by 1, 2, 3, 4
-order by 5 desc, 1
-limit 100;
+order by 5 desc, 1;
 
 -- name: GroupDeadFromRollup :many
-select g.group_id, g.source_id, g.handler_id, g.reason, g.count, g.total,
+select g.group_id, g.source_id, g.handler_id, g.reason, g.count, g.total, g.groups,
     (select min(at) from onceward.dead_letters where group_id = g.group_id)::timestamptz as first_at,
     newest.at as last_at, newest.error as example, onceward.error_pattern(newest.error)::text as pattern
 from (
     select c.group_id, c.source_id, c.handler_id, c.reason, sum(c.count)::bigint as count,
-        (sum(sum(c.count)) over ())::bigint as total
+        (sum(sum(c.count)) over ())::bigint as total, (count(*) over ())::bigint as groups
     from onceward.dead_counts c
     where (@source::integer = 0 or c.source_id = @source) and (@handler::integer = 0 or c.handler_id = @handler)
         and (@reasons::text[] is null or c.reason = any(@reasons::text[]))
@@ -31,7 +31,7 @@ from (
     group by 1, 2, 3, 4
     having sum(c.count) > 0
     order by 5 desc, 1
-    limit 100
+    limit @most::bigint
 ) g, lateral (
     select l.at, l.error from onceward.dead_letters l where l.group_id = g.group_id order by l.at desc limit 1
 ) newest
@@ -53,6 +53,29 @@ left join lateral (
     select d.order_key from onceward.deliveries d where d.event_seq = w.seq and d.handler_id = w.handler limit 1
 ) lane on true
 order by w.place;
+
+-- name: CountFollowers :many
+select f.handler::integer as handler_id, count(*)::bigint as count
+from (
+    select unnest(fn.waiting_after(w.seq, w.handler)) as handler
+    from (select unnest(@seqs::bigint[]) as seq, unnest(@handler_ids::integer[]) as handler) w
+) f
+group by 1;
+
+-- name: CountFollowersOfDead :many
+select f.handler::integer as handler_id, count(*)::bigint as count
+from (
+    select unnest(fn.waiting_after(l.event_seq, l.handler_id)) as handler
+    from fn.matching_dead(@source::integer, @handler::integer, @reasons::text[], @exact_type::text, @type_like::text,
+        @error_part::text, @in_group::bigint, sqlc.narg(since)::timestamptz, sqlc.narg(until)::timestamptz, @seqs::bigint[],
+        @refs::text[], @by_event::boolean, @oldest_first::boolean, sqlc.narg(past_at)::timestamptz, @past_seq::bigint,
+        @past_handler::integer, @most::bigint) l
+    where exists (select from onceward.deliveries d where d.event_seq = l.event_seq and d.waits_for = l.handler_id offset 0)
+) f
+group by 1;
+
+-- name: ResolveDead :one
+select fn.resolve_dead(@seqs::bigint[], @handler_ids::integer[], @actor::text)::integer as resolved;
 
 -- name: LockDead :exec
 select fn.lock_dead(@seqs::bigint[], @handler_ids::integer[]);

@@ -43,8 +43,21 @@ select k.hash, k.source_id, k.admitted_at, coalesce(k.event_seq, 0)::bigint as e
 from onceward.keys k
 where k.hash = any(@hashes::uuid[]);
 
+-- name: FindCopies :many
+-- The conflicts that arrived with the IDs of these events.
+select c.seq from fn.stored_events(@seqs::bigint[]) e, lateral (
+    select seq from onceward.events
+    where event_id = e.event_id and held_as is not null and held_as = 'conflict' and source_id + 0 = e.source_id
+    offset 0
+) c
+where e.held_as is distinct from 'conflict'
+order by c.seq;
+
 -- name: LookUpHeld :many
-select e.seq from onceward.events e where e.event_id = any(@ids::text[]) and e.held_as is not null;
+select e.seq, e.source_id, e.event_id from onceward.events e where e.event_id = any(@ids::text[]) and e.held_as is not null;
+
+-- name: KeepStored :many
+select e.seq from onceward.events e where e.seq = any(@seqs::bigint[]) order by e.seq;
 
 -- name: LockEvents :many
 -- This lock keeps out pruning and other operators, but not the dead letters' foreign key.
@@ -116,14 +129,16 @@ where not exists (select from onceward.keys k where k.hash = i.hash offset 0);
 
 -- name: LastBlock :one
 -- The last block that was taken. It may not be committed yet.
-select (coalesce(pg_sequence_last_value('onceward.blocks'), 0) / 1024)::bigint as block;
+select (coalesce(pg_sequence_last_value('onceward.blocks'), 0) / @block_size::bigint)::bigint as block;
 
 -- name: SeqsFrom :many
 select e.seq from onceward.events e where e.seq >= @first::bigint order by e.seq limit @most;
 
 -- name: FilledBlocks :many
 select b.block::bigint as block from (select unnest(@blocks::bigint[]) as block) b
-where exists (select from onceward.events e where e.seq >= b.block * 1024 and e.seq < (b.block + 1) * 1024 offset 0);
+where exists (
+    select from onceward.events e
+    where e.seq >= b.block * @block_size::bigint and e.seq < (b.block + 1) * @block_size::bigint offset 0);
 
 -- name: OldestTransaction :one
 select pg_snapshot_xmin(pg_current_snapshot())::text::bigint as id;

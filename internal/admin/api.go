@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
@@ -35,6 +36,9 @@ var (
 			operate.DefaultPageSize, operate.MaxPageSize)},
 	}
 	listQuery   = slices.Concat(filterQuery, pagingQuery)
+	groupsQuery = slices.Concat(filterQuery, []parameter{
+		{name: "limit", kind: "integer", description: fmt.Sprintf("The most groups to list: %d unless given.", operate.DefaultGroups)},
+	})
 	seriesQuery = slices.Concat(scopeQuery, []parameter{{name: "window", description: "How far back, from 1m to 366d; 1h unless given."}})
 )
 
@@ -47,7 +51,7 @@ func (s *server) operations() []operation {
 			get("/api/events/{seq}", "getEvent", "One event with its timeline, headers and body", nil, s.event),
 			{method: http.MethodGet, path: "/api/events/{seq}/body", id: "getEventBody", summary: "An event's body, byte for byte", serve: s.eventBody},
 			get("/api/dead", "listDead", "Dead letters, the latest first", listQuery, s.dead),
-			get("/api/dead/groups", "groupDead", "Dead letters counted by handler and error", filterQuery, s.deadGroups),
+			get("/api/dead/groups", "groupDead", "Dead letters counted by handler and error", groupsQuery, s.deadGroups),
 			get("/api/audit", "listAudit", "What operators did, the latest first", pagingQuery, s.audit),
 			post("/api/handlers/{name}/pause", "pauseHandler", "Stop starting a handler's work, on every replica", s.pause),
 			post("/api/handlers/{name}/resume", "resumeHandler", "Undo a pause, and end the backoff of the handler's work", s.resume),
@@ -116,11 +120,11 @@ func (s *server) dead(r *http.Request) (operate.Page[operate.DeadLetter], error)
 }
 
 func (s *server) deadGroups(r *http.Request) (operate.DeadSummary, error) {
-	filter, _, err := listing(r)
+	filter, paging, err := listing(r)
 	if err != nil {
 		return operate.DeadSummary{}, err
 	}
-	return s.Operator.DeadGroups(r.Context(), filter)
+	return s.Operator.LargestDeadGroups(r.Context(), filter, cmp.Or(paging.Limit, operate.DefaultGroups))
 }
 
 func (s *server) audit(r *http.Request) (operate.Page[operate.AuditEntry], error) {

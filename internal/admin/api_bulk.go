@@ -27,11 +27,8 @@ func pathOf(action operate.Action) string { return "/api/" + action.Subject() + 
 func (s *server) bulk(action operate.Action) []operation {
 	path, id := pathOf(action), action.Verb()+sentence(action.Subject())
 	preview := post(path+"/preview", id+"Preview", "Count what "+id+" would take, and change nothing",
-		func(r *http.Request, bulk operate.Bulk) (operate.Preview, error) {
-			if err := checkBulk(bulk); err != nil {
-				return operate.Preview{}, err
-			}
-			return s.Operator.Preview(r.Context(), action, bulk)
+		func(r *http.Request, request bulkRequest) (operate.Preview, error) {
+			return s.Operator.Preview(r.Context(), action, request.Bulk)
 		})
 	preview.options = action.Options
 	return []operation{preview, {
@@ -41,27 +38,39 @@ func (s *server) bulk(action operate.Action) []operation {
 	}}
 }
 
-func checkBulk(b operate.Bulk) error {
-	// A script whose list came out empty means none, and an absent list means any.
-	for _, list := range [][]string{b.Filter.IDs, b.Filter.Refs} {
-		if list != nil && strings.TrimSpace(strings.Join(list, "")) == "" {
-			return invalidf("ids or refs is empty: name at least one, or leave the list out")
+// bulkRequest refuses a condition that is there but empty. A script whose variable or list came
+// out empty means nothing by it, but a condition that is left out matches everything.
+type bulkRequest struct{ operate.Bulk }
+
+func (b *bulkRequest) check(body []byte) error {
+	var given struct {
+		Filter map[string]json.RawMessage
+		Limit  json.RawMessage
+		Rate   json.RawMessage
+		AsOf   json.RawMessage `json:"as_of"`
+	}
+	_ = json.Unmarshal(body, &given) // It has been decoded once already.
+	conditions := b.Filter.Values()
+	for name := range given.Filter {
+		if !conditions.Has(strings.TrimSuffix(strings.ToLower(name), "s")) {
+			return invalidf("the filter's %s is empty: give it a value, or leave it out", name)
 		}
 	}
-	if b.Filter.IsZero() && !b.All {
+	switch {
+	case given.Limit != nil && b.Limit == 0, given.Rate != nil && b.Rate == 0, given.AsOf != nil && b.AsOf.IsZero():
+		return invalidf("limit, rate or as_of is empty or 0: give it a value, or leave it out for no bound")
+	case b.Filter.IsZero() && !b.All:
 		return invalidf(`send a filter, such as {"filter": {"handler": "ledger"}}, or else {"all": true}`)
 	}
 	return nil
 }
 
 func (s *server) apply(w http.ResponseWriter, r *http.Request, action operate.Action) error {
-	bulk, err := decode[operate.Bulk](r)
-	if err == nil {
-		err = checkBulk(bulk)
-	}
+	request, err := decode[bulkRequest](r)
 	if err != nil {
 		return err
 	}
+	bulk := request.Bulk
 	bulk.Actor = s.actor(r)
 	// The listener's deadlines are for requests that take moments. Not every writer has them.
 	connection := http.NewResponseController(w)
@@ -87,7 +96,7 @@ func (s *server) apply(w http.ResponseWriter, r *http.Request, action operate.Ac
 		send(progress{Outcome: outcome, Error: s.refusalFor(r, err).detail})
 	case outcome.Done > 0:
 		refused := *s.refusalFor(r, err)
-		refused.detail = "Stopped after " + number(outcome.Done) + ". " + refused.detail
+		refused.detail = action.Past + " " + operate.Plural(outcome.Done, action.Noun) + ". " + sentence(refused.detail)
 		return &refused
 	default:
 		return err

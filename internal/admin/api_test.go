@@ -205,8 +205,11 @@ func (c *client) fixDeadLetters() {
 
 	c.want("discardEventsPreview", "", `{"filter":{"handler":"receipt","ids":["evt_late"]}}`, "count", "1")
 	c.want("discardEvents", "", `{"filter":{"handler":"receipt","ids":["evt_late"]}}`, "done", "1")
-	c.want("discardDeadPreview", "", `{"all":true}`, "count", "5")
-	c.want("discardDead", "", `{"all":true}`, "done", "5")
+	c.want("resolveDeadPreview", "", `{"filter":{"handler":"receipt"}}`, "[count,left]", "[1,1]")
+	c.want("resolveDead", "", `{"filter":{"ids":["evt_unknown"]}}`, "done", "1")
+	c.do(http.StatusNotFound, "resolveDead", "", `{"filter":{"ids":["evt_nobody"]}}`)
+	c.want("discardDeadPreview", "", `{"all":true}`, "count", "4")
+	c.want("discardDead", "", `{"all":true}`, "done", "4")
 	c.want("groupDead", "", "", "total", "0")
 }
 

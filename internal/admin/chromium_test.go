@@ -3,8 +3,6 @@ package admin_test
 import (
 	"context"
 	"fmt"
-	"os"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -13,6 +11,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/onceward/onceward/internal/testbed"
+	chromium "github.com/onceward/onceward/internal/testbed/browser"
 )
 
 // browser is one tab of a headless Chromium that can reach nothing but loopback.
@@ -24,26 +23,9 @@ type browser struct {
 	faults []string
 }
 
-// openBrowser finds Chromium on PATH, unless ONCEWARD_CHROMIUM names it.
 func openBrowser(t *testing.T) *browser {
 	t.Helper()
-	options := append(slices.Clone(chromedp.DefaultExecAllocatorOptions[:]),
-		chromedp.DisableGPU, chromedp.WindowSize(1440, 900), chromedp.WSURLReadTimeout(testbed.Patience),
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("no-proxy-server", true), chromedp.Flag("hide-scrollbars", true),
-		chromedp.Flag("host-resolver-rules", "MAP *.example 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
-	if os.Geteuid() == 0 {
-		options = append(options, chromedp.NoSandbox) // Chromium will not start as root otherwise.
-	}
-	if path := os.Getenv("ONCEWARD_CHROMIUM"); path != "" {
-		options = append(options, chromedp.ExecPath(path))
-	}
-	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
-	t.Cleanup(stop)
-	ctx, closeTab := chromedp.NewContext(allocator)
-	t.Cleanup(closeTab)
-	testbed.Must(t, chromedp.Do(ctx))
-
+	ctx := chromium.Open(t)
 	b := &browser{ctx: ctx, t: t}
 	messages := chromedp.Console(ctx)
 	go func() {

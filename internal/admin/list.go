@@ -74,7 +74,7 @@ type eventList struct {
 	list
 
 	Reasons menu
-	// Matching asks an action for everything that the filter matches.
+	// Matching asks an action for everything that the filter matches. Its dialog shows the count first.
 	Matching operate.Bulk
 }
 
@@ -89,7 +89,7 @@ func newEventList(r *http.Request, next string, err error) eventList {
 	return eventList{
 		list:     l,
 		Reasons:  menuOf(l, "reason", "Reason", operate.Reasons),
-		Matching: operate.Bulk{Filter: filter, All: filter.IsZero()},
+		Matching: operate.Bulk{Filter: filter, All: true},
 	}
 }
 

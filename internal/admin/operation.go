@@ -78,7 +78,7 @@ func decode[In any](r *http.Request) (in In, err error) {
 		return in, invalidf("the body could not be read: %v", err)
 	}
 	if body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))); len(body) == 0 {
-		return in, nil
+		body = []byte("{}")
 	}
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
@@ -88,7 +88,10 @@ func decode[In any](r *http.Request) (in In, err error) {
 	if decoder.InputOffset() != int64(len(body)) {
 		return in, invalidf("the body must be one JSON object, with nothing after it")
 	}
-	return in, nil
+	if checked, ok := any(&in).(interface{ check(body []byte) error }); ok {
+		err = checked.check(body)
+	}
+	return in, err
 }
 
 // checkQuery refuses parameters that would be ignored, for the same reason.

@@ -58,10 +58,12 @@ func (s *server) deadPage(r *http.Request) (view, error) {
 	f := page.Matching.Filter
 	rolledUp := operate.Filter{Source: f.Source, Handler: f.Handler, Reason: f.Reason, Group: f.Group}
 	if err == nil && f.String() == rolledUp.String() {
-		page.Summary, err = s.deadGroups(r)
-	}
-	if groups := page.Summary.Groups; len(groups) > shownGroups && param(r, "groups") != "all" {
-		page.Summary.Groups, page.HiddenGroups = groups[:shownGroups], int64(len(groups)-shownGroups)
+		most := shownGroups
+		if param(r, "groups") == "all" {
+			most = operate.MaxPageSize
+		}
+		page.Summary, err = s.Operator.LargestDeadGroups(r.Context(), f, most)
+		page.HiddenGroups = page.Summary.TotalGroups - int64(len(page.Summary.Groups))
 	}
 	return view{template: "dead", title: "Dead letters", data: page}, err
 }

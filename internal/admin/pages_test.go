@@ -76,13 +76,20 @@ func TestARequestThatCouldBeMisreadIsRefused(t *testing.T) {
 	m := mount(t, "")
 	for body, want := range map[string]string{
 		``:                                          "send a filter",
-		`{"filter":{"handler":""}}`:                 "send a filter",
+		`{"filter":{"handler":""}}`:                 "is empty",
+		`{"filter":{"type":"a","source":""}}`:       "is empty",
+		`{"filter":{"type":"a","IDs":null}}`:        "is empty",
+		`{"filter":{"type":"a","until":null}}`:      "is empty",
+		`{"filter":{"ids":["a",""]}}`:               "is empty",
+		`{"all":true,"limit":0}`:                    "is empty or 0",
+		`{"all":true,"as_of":null}`:                 "is empty or 0",
+		`{"filter":{"source":"shop"}}`:              "a whole source",
 		`{"all":true,"dry_run":true}`:               "dry_run",
 		`{"all":true,"filter":{"sorce":""}}`:        "sorce",
 		`{"all":true} {"limit":1}`:                  "one JSON object",
 		`{"all":true,"limit":-1}`:                   "negative",
 		`{"filter":{"handler":"ledger","ids":[]}}`:  "is empty",
-		`{"filter":{"source":"shop","refs":[" "]}}`: "is empty",
+		`{"filter":{"source":"shop","refs":[" "]}}`: "is not a ref",
 		`{"filter":{"reason":"faild"}}`:             "failed",
 	} {
 		m.expect(http.StatusBadRequest, want, "POST /api/dead/discard", body)

@@ -46,7 +46,7 @@ sources:
 	server.Output("events", "erase", "--id=private", "--yes")
 
 	shows("/", "Retrying", "Not reading")
-	shows("/dead", "Show 2 smaller groups", "holds 1")
+	shows("/dead", "Show 2 smaller groups", "holds up 1")
 	shows("/dead?groups=all&limit=1", "step8", "Older", "Replay all")
 	shows("/find?id=first", "It holds up 1 later event", "1 attempt, next")
 	shows("/find?id=second", "Behind an earlier event")

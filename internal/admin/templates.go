@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"html/template"
 	"net/url"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/operate"
 )
 
@@ -23,13 +25,13 @@ func parseTemplates() (*template.Template, error) {
 		"span": span, "ago": ago, "utc": utc,
 		"tone": tone, "words": words, "sentence": sentence, "link": link, "pairs": pairs, "json": toJSON,
 		"escape": url.PathEscape, "join": strings.Join, "int64": func(n int) int64 { return int64(n) },
-		"actionsOn": operate.ActionsOn, "pathOf": pathOf, "maxBehind": func() int64 { return operate.MaxBehind },
+		"actionsOn": operate.ActionsOn, "actionsFor": actionsFor, "pathOf": pathOf, "maxBehind": func() int64 { return operate.MaxBehind },
 		"stepTitle": stepTitle, "replayEffect": operate.ReplayEffect,
 	}).ParseFS(templateFiles, "templates/*.html")
 }
 
 var tones = map[string]string{
-	"done": "good", "answered": "good",
+	"done": "good", "resolved": "good", "answered": "good",
 	"received": "busy", "running": "busy", "waiting": "busy", "replayed": "busy",
 	"retry": "warn", "retrying": "warn", "postponed": "warn", "blocked": "warn",
 	"unknown": "warn", "conflict": "warn", "too_old": "warn", "unidentified": "warn", "held": "warn",
@@ -80,4 +82,10 @@ func pairs(namesAndValues ...any) map[string]any {
 func toJSON(value any) (string, error) {
 	text, err := json.Marshal(value)
 	return string(text), err
+}
+
+// actionsFor lists the actions on a subject that suit a dead letter's reason, which may be nil.
+func actionsFor(subject string, reason any) []operate.Action {
+	known, _ := reason.(event.Reason)
+	return slices.DeleteFunc(operate.ActionsOn(subject), func(a operate.Action) bool { return !a.Suits(known) })
 }

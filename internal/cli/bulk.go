@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/alecthomas/kong"
 	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
 
@@ -51,7 +53,7 @@ type bulkCmd struct {
 	// Options points to a struct with a bool for each of the action's options.
 	Options any `embed:""`
 
-	All      bool    `help:"Take everything, without a filter."`
+	All      bool    `help:"Take everything, or a whole source, on purpose."`
 	DryRun   bool    `help:"Show what would be taken, and change nothing."`
 	Limit    *uint32 `help:"Take at most this many, the oldest first." placeholder:"N"`
 	Rate     string  `help:"Take at most this many in a time, as in 50/s or 600/m." placeholder:"RATE"`
@@ -101,12 +103,15 @@ type bulkResult struct {
 	Left   int64               `json:"left"`
 	Why    string              `json:"why,omitempty"`
 	Groups []operate.DeadGroup `json:"groups,omitempty"`
+
+	Followers operate.Followers `json:"followers,omitempty"`
+	NotFound  []string          `json:"not_found,omitempty"`
 }
 
 // Run counts first, asks, and then takes only what it counted.
-func (c *bulkCmd) Run(ctx context.Context, env *environment) error {
+func (c *bulkCmd) Run(ctx context.Context, env *environment, parsed *kong.Context) error {
 	bulk, err := c.request()
-	if err != nil {
+	if err = cmp.Or(refuseEmpty(parsed, "actor"), err); err != nil {
 		return err
 	}
 	o, filter, err := c.open(ctx, env)
@@ -119,12 +124,12 @@ func (c *bulkCmd) Run(ctx context.Context, env *environment) error {
 		return err
 	}
 	named := slices.Concat(filter.IDs, filter.Refs)
-	if len(named) > 0 && preview.Count+preview.Left == 0 {
+	if len(named) > len(preview.NotFound) && preview.Count+preview.Left == 0 {
 		newScreen(env.stderr).say(styleYellow, "No %s matches %s. See what became of an event with: onceward events show ID",
 			c.action.Noun, strings.Join(named, ", "))
 	}
 	if c.DryRun || preview.Count == 0 {
-		return c.report(env, preview, nil)
+		return c.report(env, preview, operate.NotFound(preview.NotFound))
 	}
 	// One ID can stand for a failure and a conflict, so a person at a terminal still hears of a risk.
 	if !c.Yes && (c.action.Irreversible || len(named) == 0 || isTerminal(env.stdin) && len(preview.Warnings) > 0) {
@@ -142,7 +147,9 @@ func (c *bulkCmd) Run(ctx context.Context, env *environment) error {
 	if err != nil && bulk.Again {
 		err = fmt.Errorf("%w\nAdd --continue %s, or it will repeat what this run did", err, preview.AsOf.UTC().Format(time.RFC3339Nano))
 	}
-	return c.report(env, operate.Preview{Count: outcome.Done, Left: outcome.Left, Why: outcome.Why}, err)
+	return c.report(env, operate.Preview{
+		Count: outcome.Done, Left: outcome.Left, Why: outcome.Why, Followers: outcome.Followers, NotFound: preview.NotFound,
+	}, err)
 }
 
 // newProgress draws only on a terminal. A total of -1 means that it is not known.
@@ -162,7 +169,11 @@ func (c *bulkCmd) confirm(ctx context.Context, env *environment, preview operate
 }
 
 func printPreview(out *screen, preview operate.Preview) {
-	printGroups(out, "", preview.Groups, time.Now())
+	shown := min(len(preview.Groups), operate.DefaultGroups)
+	printGroups(out, "", preview.Groups[:shown], time.Now())
+	if hidden := len(preview.Groups) - shown; hidden > 0 {
+		out.say(styleFaint, "And %s, which --dry-run --json lists.", operate.Plural(int64(hidden), "smaller group"))
+	}
 	for _, warning := range preview.Warnings {
 		out.say(styleYellow, "%s", warning)
 	}
@@ -195,7 +206,7 @@ func (c *bulkCmd) report(env *environment, result operate.Preview, failure error
 	if c.JSON {
 		return errors.Join(failure, writeJSON(env.stdout, bulkResult{
 			Action: c.action.Name, DryRun: c.DryRun, Count: result.Count, Left: result.Left, Why: result.Why,
-			Groups: result.Groups,
+			Groups: result.Groups, Followers: result.Followers, NotFound: result.NotFound,
 		}))
 	}
 	out, did, left := newScreen(env.stdout), c.action.Past, "Left"
@@ -204,6 +215,9 @@ func (c *bulkCmd) report(env *environment, result operate.Preview, failure error
 		did, left = "Would "+c.action.Verb(), "Would leave"
 	}
 	out.say("", "%s %s.", did, operate.Plural(result.Count, c.action.Noun))
+	if len(result.Followers) > 0 && !c.DryRun {
+		out.say(styleYellow, "Discarded with them: %s.", result.Followers)
+	}
 	if result.Left > 0 {
 		out.say(styleYellow, "%s %s: %s.", left, humanize.Comma(result.Left), result.Why)
 	}

@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -55,12 +57,13 @@ func (c *deadListCmd) Run(ctx context.Context, env *environment) error {
 }
 
 func (c *deadListCmd) listGroups(ctx context.Context, env *environment, o *operate.Operator, filter operate.Filter) error {
-	summary, err := o.DeadGroups(ctx, filter)
+	most := operate.DefaultGroups
+	if c.JSON || c.Limit > 0 {
+		most = int(min(cmp.Or(c.Limit, math.MaxInt32), math.MaxInt32))
+	}
+	summary, err := o.LargestDeadGroups(ctx, filter, most)
 	if err != nil {
 		return err
-	}
-	if c.Limit > 0 && c.Limit < uint(len(summary.Groups)) {
-		summary.Groups = summary.Groups[:c.Limit]
 	}
 	if c.JSON {
 		return writeJSON(env.stdout, summary.Groups...)
@@ -68,6 +71,9 @@ func (c *deadListCmd) listGroups(ctx context.Context, env *environment, o *opera
 	out := newScreen(env.stdout)
 	printGroups(out, "", summary.Groups, time.Now())
 	out.say("", "%s in all.", operate.Plural(summary.Total, "dead letter"))
+	if summary.TotalGroups > int64(most) {
+		out.say(styleFaint, "These are the largest %d of %d groups. For more, raise --limit or use --json.", most, summary.TotalGroups)
+	}
 	return nil
 }
 
@@ -96,8 +102,7 @@ func heldUp(holds operate.Holds) string {
 
 type deadShowCmd struct {
 	filterFlags
-
-	JSON bool `help:"Print one JSON object a line, each with its event."`
+	listFlags
 }
 
 func (*deadShowCmd) Help() string {
@@ -112,34 +117,40 @@ func (c *deadShowCmd) Run(ctx context.Context, env *environment) error {
 	if filter.IsZero() {
 		return errors.New("say which dead letter, as in `onceward dead show evt_123`: `onceward dead list` has their IDs")
 	}
-	page, err := o.Dead(ctx, filter, operate.Paging{})
+	var shown []int64
+	fetch := func(p operate.Paging) (operate.Page[operate.DeadLetter], error) { return o.Dead(ctx, filter, p) }
+	more, err := each(c.most(), fetch, func(letters []operate.DeadLetter) error {
+		for _, letter := range letters {
+			if !c.JSON && slices.Contains(shown, letter.Seq) {
+				continue
+			}
+			if err := c.print(ctx, env, o, letter, len(shown) > 0); err != nil {
+				return err
+			}
+			shown = append(shown, letter.Seq)
+		}
+		return nil
+	})
+	if c.noteMore(env, more); err == nil && len(shown) == 0 {
+		return errors.New("no dead letter matches: `onceward events show` tells what became of an event")
+	}
+	return err
+}
+
+func (c *deadShowCmd) print(ctx context.Context, env *environment, o *operate.Operator, letter operate.DeadLetter, another bool) error {
+	detail, err := o.Event(ctx, letter.Seq)
 	if err != nil {
 		return err
 	}
-	if len(page.Items) == 0 {
-		return errors.New("no dead letter matches: `onceward events show` tells what became of an event")
+	if !c.JSON {
+		printEvent(newScreen(env.stdout), detail, another)
+		return nil
 	}
-	var shown []int64
-	for _, letter := range page.Items {
-		if !c.JSON && slices.Contains(shown, letter.Seq) {
-			continue
-		}
-		detail, err := o.Event(ctx, letter.Seq)
-		if err == nil && c.JSON {
-			err = writeJSON(env.stdout, struct {
-				operate.DeadLetter
+	return writeJSON(env.stdout, struct {
+		operate.DeadLetter
 
-				Event *operate.EventDetail `json:"event"`
-			}{letter, detail})
-		} else if err == nil {
-			printEvent(newScreen(env.stdout), detail, len(shown) > 0)
-		}
-		if shown = append(shown, letter.Seq); err != nil {
-			return err
-		}
-	}
-	noteMore(env, page.Next)
-	return nil
+		Event *operate.EventDetail `json:"event"`
+	}{letter, detail})
 }
 
 func printDeadLetter(out *screen, letter operate.DeadLetter) {
@@ -157,6 +168,8 @@ func printDeadLetter(out *screen, letter operate.DeadLetter) {
 	}
 	out.say("", "  %s", operate.ReplayEffect(letter.Reason))
 	for _, action := range operate.ActionsOn("dead") {
-		out.say(styleFaint, "  onceward %s --ref %s", action.Name, letter.Ref)
+		if action.Suits(letter.Reason) {
+			out.say(styleFaint, "  onceward %s --ref %s", action.Name, letter.Ref)
+		}
 	}
 }

@@ -18,8 +18,8 @@ import (
 
 type eventsShowCmd struct {
 	filterFlags
+	listFlags
 
-	JSON bool `help:"Print one JSON object a line." xor:"form"`
 	Body bool `help:"Print only the body, byte for byte." xor:"form"`
 }
 
@@ -35,28 +35,42 @@ func (c *eventsShowCmd) Run(ctx context.Context, env *environment) error {
 	if filter.IsZero() {
 		return errors.New("say which event, as in `onceward events show evt_123`: `onceward events list` has their IDs")
 	}
-	page, err := o.Events(ctx, filter, operate.Paging{})
+	var page operate.EventPage
+	fetch := func(p operate.Paging) (_ operate.Page[operate.Event], err error) {
+		page, err = o.Events(ctx, filter, p)
+		return page.Page, err
+	}
+	// The oldest is printed first, so the matches are gathered before any is read whole.
+	var seqs []int64
+	more, err := each(c.most(), fetch, func(events []operate.Event) error {
+		for _, e := range events {
+			seqs = append(seqs, e.Seq)
+		}
+		return nil
+	})
 	switch {
 	case err != nil:
 		return err
-	case len(page.Items) == 0 && len(page.Remembered) > 0:
-		return errors.New(describeRemembered(page.Remembered[0]))
-	case len(page.Items) == 0:
+	case len(seqs)+len(page.Remembered) == 0:
 		return errors.New("no stored event matches: `onceward status` shows what each source has accepted and rejected")
-	case len(page.Items) > 1 && c.Body:
-		return fmt.Errorf("several events match: choose one, as with --ref %s or --ref %s", page.Items[1].Ref, page.Items[0].Ref)
+	case len(seqs) > 1 && c.Body:
+		return fmt.Errorf("several events match: choose one, as with --ref %d or --ref %d", seqs[1], seqs[0])
 	}
-	for i, e := range slices.Backward(page.Items) {
-		detail, err := o.Event(ctx, e.Seq)
+	for i, seq := range slices.Backward(seqs) {
+		detail, err := o.Event(ctx, seq)
 		if err == nil {
-			err = c.print(env, detail, i < len(page.Items)-1)
+			err = c.print(env, detail, i < len(seqs)-1)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	noteMore(env, page.Next)
-	return nil
+	c.noteMore(env, more)
+	missing := []error{operate.NotFound(page.NotFound)}
+	for _, r := range page.Remembered {
+		missing = append(missing, errors.New(describeRemembered(r)))
+	}
+	return errors.Join(missing...)
 }
 
 func (c *eventsShowCmd) print(env *environment, detail *operate.EventDetail, another bool) (err error) {
@@ -73,12 +87,6 @@ func (c *eventsShowCmd) print(env *environment, detail *operate.EventDetail, ano
 	return err
 }
 
-func noteMore(env *environment, cursor string) {
-	if cursor != "" {
-		newScreen(env.stderr).say(styleFaint, "These are the latest %d. Narrow the filter for others.", operate.DefaultPageSize)
-	}
-}
-
 // printEvent puts the content before the story, so that the story is what stays on the screen.
 func printEvent(out *screen, e *operate.EventDetail, another bool) {
 	if another {
@@ -92,6 +100,9 @@ func printEvent(out *screen, e *operate.EventDetail, another bool) {
 	}
 	if e.Subject != "" {
 		facts = append(facts, []string{"subject", e.Subject})
+	}
+	for _, other := range e.Copies {
+		facts = append(facts, []string{"conflicting copy", "onceward events show --ref " + other.Ref})
 	}
 	out.table("  ", nil, facts)
 	if len(e.Handlers) > 0 {

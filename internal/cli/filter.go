@@ -4,9 +4,12 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/alecthomas/kong"
 
 	"github.com/onceward/onceward/internal/operate"
 )
@@ -34,6 +37,23 @@ type filterFlags struct {
 	Since   []string `group:"Filters:" help:"From this time on: 2h or 7d ago, 2026-03-01, or 2026-03-01T09:30:00Z." placeholder:"TIME" sep:"none"`
 	Until   []string `group:"Filters:" help:"Before this time." placeholder:"TIME" sep:"none"`
 	Ref     []string `group:"Filters:" help:"Only the row with this ref, where several share an ID. Repeat it for several." placeholder:"REF" sep:"none"`
+}
+
+// refuseEmpty keeps an unset shell variable from passing for a flag or argument that was left out.
+func refuseEmpty(parsed *kong.Context, except ...string) error {
+	for _, given := range parsed.Path {
+		value := given.Positional
+		if given.Flag != nil {
+			value = given.Flag.Value
+		}
+		if value == nil || slices.Contains(except, value.Name) || value.Target.Kind() != reflect.String {
+			continue
+		}
+		if strings.TrimSpace(value.Target.String()) == "" {
+			return fmt.Errorf("%s is empty: give it a value, or leave it out", value.ShortSummary())
+		}
+	}
+	return nil
 }
 
 func (f *filterFlags) parse() (operate.Filter, error) {

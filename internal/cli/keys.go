@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/alecthomas/kong"
 	"github.com/dustin/go-humanize"
 
 	"github.com/onceward/onceward/internal/operate"
@@ -37,7 +38,10 @@ func (*keysListCmd) Help() string {
 	return examples("onceward keys list --state held", "onceward keys list --api payments --since 2h --json")
 }
 
-func (c *keysListCmd) Run(ctx context.Context, env *environment) error {
+func (c *keysListCmd) Run(ctx context.Context, env *environment, parsed *kong.Context) error {
+	if err := refuseEmpty(parsed); err != nil {
+		return err
+	}
 	filter, err := operate.ParseKeyFilter(url.Values{
 		"api": {c.API}, "key": {c.Key}, "state": {c.State}, "since": {c.Since}, "until": {c.Until},
 	}, time.Now())
@@ -84,7 +88,10 @@ type keyFlags struct {
 }
 
 // open gives the ID of the record that the flags name.
-func (f keyFlags) open(ctx context.Context, env *environment) (*operate.Operator, string, error) {
+func (f keyFlags) open(ctx context.Context, env *environment, parsed *kong.Context) (*operate.Operator, string, error) {
+	if err := refuseEmpty(parsed, "actor", "body"); err != nil {
+		return nil, "", err
+	}
 	if f.ID != "" && f.Key+f.API != "" {
 		return nil, "", errors.New("--id names a record by itself: leave out the key and --api")
 	}
@@ -107,8 +114,8 @@ func (*keysShowCmd) Help() string {
 	return examples("onceward keys show order-17", "onceward keys show order-17 --body > answer.json")
 }
 
-func (c *keysShowCmd) Run(ctx context.Context, env *environment) error {
-	o, id, err := c.open(ctx, env)
+func (c *keysShowCmd) Run(ctx context.Context, env *environment, parsed *kong.Context) error {
+	o, id, err := c.open(ctx, env, parsed)
 	if err != nil {
 		return err
 	}

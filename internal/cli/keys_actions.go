@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/onceward/onceward/internal/operate"
 )
 
@@ -24,12 +26,12 @@ func (*keysResolveCmd) Help() string {
 		"onceward keys resolve order-17 --status 201 --body-file answer.json --header 'Location: /payments/81'")
 }
 
-func (c *keysResolveCmd) Run(ctx context.Context, env *environment) error {
+func (c *keysResolveCmd) Run(ctx context.Context, env *environment, parsed *kong.Context) error {
 	answer, err := c.answer(env)
 	if err != nil {
 		return err
 	}
-	o, id, err := c.open(ctx, env)
+	o, id, err := c.open(ctx, env, parsed)
 	if err != nil {
 		return err
 	}
@@ -65,8 +67,8 @@ func (*keysReleaseCmd) Help() string {
 	return "Use it only when the request did not take effect, or a retry will repeat it.\n\n" + examples("onceward keys release order-17")
 }
 
-func (c *keysReleaseCmd) Run(ctx context.Context, env *environment) error {
-	o, id, err := c.open(ctx, env)
+func (c *keysReleaseCmd) Run(ctx context.Context, env *environment, parsed *kong.Context) error {
+	o, id, err := c.open(ctx, env, parsed)
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 // listFlags are those of every list.
 type listFlags struct {
 	Limit uint `help:"Show at most this many. Default: 50, or every match with --json." placeholder:"N"`
-	JSON  bool `help:"Print one JSON object a line."`
+	JSON  bool `help:"Print one JSON object a line." xor:"form"`
 }
 
 // listing is one kind of list.
@@ -19,41 +19,59 @@ type listing[T any] struct {
 	empty string
 }
 
-// print streams JSON page by page, in constant memory. A table has to be whole to line up.
-func (l listing[T]) print(env *environment, flags listFlags) error {
-	left := int(min(flags.Limit, 1<<31-1))
-	if left == 0 && !flags.JSON {
-		left = operate.DefaultPageSize
-	}
-	var rows [][]string
+// each visits the matches page by page, in constant memory. A limit of 0 means all of them.
+// It reports whether there are more.
+func each[T any](limit uint, fetch func(operate.Paging) (operate.Page[T], error), visit func([]T) error) (bool, error) {
+	left := int(min(limit, 1<<31-1))
 	var paging operate.Paging
 	for {
 		if paging.Limit = operate.MaxPageSize; left > 0 {
 			paging.Limit = min(left, operate.MaxPageSize)
 		}
-		page, err := l.fetch(paging)
-		if err == nil && flags.JSON {
-			err, page.Items = writeJSON(env.stdout, page.Items...), nil
+		page, err := fetch(paging)
+		if err == nil {
+			err = visit(page.Items)
 		}
-		if err != nil {
-			return err
-		}
-		for _, item := range page.Items {
-			rows = append(rows, l.row(item))
-		}
-		if paging.Cursor, left = page.Next, left-paging.Limit; page.Next == "" || left == 0 {
-			break
+		if paging.Cursor, left = page.Next, left-paging.Limit; err != nil || page.Next == "" || left == 0 {
+			return page.Next != "", err
 		}
 	}
+}
+
+// most gives 0 for every match.
+func (f listFlags) most() uint {
+	if f.Limit == 0 && !f.JSON {
+		return operate.DefaultPageSize
+	}
+	return f.Limit
+}
+
+// noteMore tells a person that the output was cut. With --json it is cut only where --limit asks for that.
+func (f listFlags) noteMore(env *environment, more bool) {
+	if more && !f.JSON {
+		newScreen(env.stderr).say(styleFaint, "These are the latest %d. For more, raise --limit or use --json.", f.most())
+	}
+}
+
+// print streams JSON. A table has to be whole to line up.
+func (l listing[T]) print(env *environment, flags listFlags) error {
+	var rows [][]string
+	more, err := each(flags.most(), l.fetch, func(items []T) error {
+		if flags.JSON {
+			return writeJSON(env.stdout, items...)
+		}
+		for _, item := range items {
+			rows = append(rows, l.row(item))
+		}
+		return nil
+	})
 	switch {
-	case flags.JSON:
+	case err != nil || flags.JSON:
 	case len(rows) == 0:
 		newScreen(env.stdout).say("", "%s", l.empty)
 	default:
 		newScreen(env.stdout).table("", l.header, rows)
-		if paging.Cursor != "" {
-			newScreen(env.stderr).say(styleFaint, "These are the latest %d. For more, raise --limit or use --json.", len(rows))
-		}
+		flags.noteMore(env, more)
 	}
-	return nil
+	return err
 }

@@ -4,8 +4,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -149,7 +151,7 @@ func TestInterruptedReplayOfFinishedEventsGoesOnWithoutRepeats(t *testing.T) {
 		postOrder(t, server, fmt.Sprint("evt_", i), 1)
 	}
 	server.AwaitIdle()
-	again := []string{"events", "replay", "--handler", "tally", "--again", "--yes"}
+	again := []string{"events", "replay", "--handler", "tally", "--again", "--all", "--yes"}
 	slow := server.CLI.Start(t, append(again, "--rate", "1/h")...)
 	server.AwaitCount(6, effectsOf, "tally")
 	slow.Signal(syscall.SIGINT)
@@ -187,5 +189,85 @@ func TestCommandsPrintEventTextAsText(t *testing.T) {
 	}
 	if got := server.Output("events", "show", "--ref", events[1].Ref, "--body"); got != string(body) {
 		t.Errorf("--body gave %q", got)
+	}
+}
+
+func TestAnEmptyListOrValueNeverWidensAnAction(t *testing.T) {
+	t.Parallel()
+	server := operatedSetup().Start(t, operatedShop)
+	postOrder(t, server, "good", 1)
+	postOrder(t, server, "bad", 0)
+	server.AwaitIdle()
+	for _, c := range []struct{ command, phrase string }{
+		{"events erase --source shop --yes", "add --all"},
+		{"dead discard --source shop --yes", "add --all"},
+		{"events replay --handler tally --again --yes", "add --all"},
+		{"events replay --handler tally --again --all --yes --continue=", "is empty"},
+		{"dead replay --all --yes --rate=", "is empty"},
+		{"keys release order-17 --api=", "is empty"},
+		{"keys list --state=", "is empty"},
+		{"events erase nobody --yes", "no record of nobody"},
+		{"dead replay nobody --dry-run", "no record of nobody"},
+		{"events show good nobody", "no record of nobody"},
+		{"dead resolve bad --yes", "1 dead letter not resolved"},
+	} {
+		result := server.Run(strings.Fields(c.command)...)
+		if wantWords(t, result.Stderr, c.phrase); result.Code != 1 {
+			t.Errorf("%s: want exit code 1, got %s", c.command, result)
+		}
+	}
+	server.AwaitCount(0, "select count(*) from onceward.audit")
+	wantWords(t, server.Output("events", "erase", "--source", "shop", "--all", "--discard", "--yes"), "Erased 2 events.")
+}
+
+func TestJSONOutputHasEveryMatch(t *testing.T) {
+	t.Parallel()
+	server := operatedSetup().Start(t, operatedShop)
+	const count = operate.DefaultGroups + 1
+	for i := range count {
+		postOrder(t, server, fmt.Sprint("evt_", i), 0)
+	}
+	server.AwaitIdle()
+	// Errors that differ in letters are in groups of their own.
+	server.Exec(`with gone as (delete from onceward.dead_letters returning *)
+		insert into onceward.dead_letters (event_seq, handler_id, source_id, attempts, reason, error)
+		select event_seq, handler_id, source_id, attempts, reason, translate(event_seq::text, '0123456789', 'abcdefghij') from gone`)
+	for _, command := range []string{"dead show", "events show", "dead list --groups", "dead list --groups --since 1h"} {
+		args := strings.Fields(command + " --handler ledger")
+		if lines := strings.Count(server.Output(append(args, "--json")...), "\n"); lines != count {
+			t.Errorf("%s --json printed %d of %d", command, lines, count)
+		}
+		result := server.Run(args...)
+		wantWords(t, result.Stdout+result.Stderr, "raise --limit")
+	}
+}
+
+func TestResolvingAChargeThatHappenedRunsItsLedger(t *testing.T) {
+	t.Parallel()
+	var charges atomic.Int64
+	target := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		charges.Add(1)
+		w.WriteHeader(http.StatusGatewayTimeout)
+	}))
+	defer target.Close()
+	server := operatedSetup().Start(t, `
+sources:
+  shop: {provider: unsigned, id: body.id, type: body.type}
+handlers:
+  charge: {source: shop, http: {url: "`+target.URL+`"}, breaker: false}
+  ledger: {source: shop, after: charge, sql: "insert into effects values ('ledger', @id, 1)"}
+`)
+	postOrder(t, server, "a", 1)
+	server.AwaitCount(1, "select count(*) from onceward.dead_letters where reason = 'unknown'")
+	wantWords(t, server.Output("dead", "show", "a"), "onceward dead resolve --ref")
+	wantWords(t, server.Output("dead", "discard", "a", "--dry-run"), "ledger for 1 event", "resolve the dead letter instead")
+	wantWords(t, server.Output("dead", "resolve", "a", "--dry-run"), "Would resolve 1 dead letter.")
+	expectRefusal(t, server.Run("dead", "resolve", "a"), "add --yes")
+	server.AwaitCount(0, effectsOf, "ledger")
+	wantWords(t, server.Output("dead", "resolve", "a", "--yes", "--actor", "ada"), "Resolved 1 dead letter.")
+	server.AwaitCount(1, effectsOf, "ledger")
+	wantWords(t, server.Output("events", "show", "a"), "resolved charge attempt 1 by ada")
+	if charges.Load() != 1 {
+		t.Errorf("charged %d times", charges.Load())
 	}
 }

@@ -3,6 +3,8 @@ package operate
 import (
 	"context"
 	"strings"
+
+	"github.com/onceward/onceward/internal/event"
 )
 
 // The table of bulk actions. The command line, the admin API with its OpenAPI document, and the
@@ -17,14 +19,25 @@ var (
 
 		begin: (*job).leaveRisky, find: snapshot.findDead, survey: (*job).surveyReplay, apply: (*job).replayDead,
 	})
+	ResolveDead = define(Action{
+		Name: "dead resolve", Past: "Resolved", Noun: "dead letter", Irreversible: true, Whole: true, Only: event.Unknown,
+		Summary: "Record that a doubtful call did happen, and let what waits for it run.",
+		Help: "It takes only unknown dead letters, and calls nothing. Handlers that run after this one, and later " +
+			"events with its order key, go on. It fails if it has to leave a match.",
+		Examples: []string{"evt_123 --handler charge", "--group 9f3c1a7be2d04c55 --dry-run"},
+		Warning:  "These calls will count as done and are never made again, so check at their target that each arrived.",
+
+		begin: (*job).leaveCertain, find: snapshot.findDead, survey: (*job).surveyDead, apply: (*job).resolveDead,
+	})
 	DiscardDead = define(Action{
 		Name: "dead discard", Past: "Discarded", Noun: "dead letter", Irreversible: true,
-		Summary:  "Give dead letters up, and let the events behind them go on.",
-		Help:     "Handlers that run after a discarded one are discarded with it. The event's ID stays known.",
+		Summary: "Give dead letters up, and let the events behind them go on.",
+		Help: "Handlers that run after a discarded one are discarded with it. The event's ID stays known. " +
+			"For a call that did happen, use dead resolve.",
 		Examples: []string{"evt_123 --handler receipt", "--reason conflict --source partner --yes"},
 		Warning:  discardWarning,
 
-		find: snapshot.findDead, survey: (*job).surveyDead, apply: (*job).discardDead,
+		find: snapshot.findDead, survey: (*job).surveyDiscard, apply: (*job).discardDead,
 	})
 	ReplayEvents = define(Action{
 		Name: "events replay", Past: "Replayed", Noun: "event", OfHandler: true,
@@ -38,7 +51,8 @@ var (
 			In:      func(b *Bulk) *bool { return &b.Again },
 		}},
 
-		find: snapshot.findEvents, survey: inBatches((*job).countBackfill), apply: (*job).backfill,
+		begin: (*job).warnOfPredecessor,
+		find:  snapshot.findEvents, survey: inBatches((*job).countBackfill), apply: (*job).backfill,
 	})
 	DiscardEvents = define(Action{
 		Name: "events discard", Past: "Discarded", Noun: "waiting event", OfHandler: true, Irreversible: true,
@@ -53,8 +67,8 @@ var (
 	EraseEvents = define(Action{
 		Name: "events erase", Past: "Erased", Noun: "event", Irreversible: true, Whole: true,
 		Summary: "Remove events' content for good, and keep their IDs.",
-		Help: "It removes the body, headers, subject, errors and responses. The ID, type and times stay, " +
-			"so a repeat is still a duplicate. It fails if it has to leave a match.",
+		Help: "It removes the body, headers, subject, errors and responses, also of conflicting copies. " +
+			"The ID, type and times stay, so a repeat is still a duplicate. It fails if it has to leave a match.",
 		Examples: []string{"evt_123 --source stripe", "--source signups --until 30d --yes"},
 		Warning:  "This cannot be undone.",
 		Options: []Option{{
@@ -67,7 +81,7 @@ var (
 	})
 )
 
-const discardWarning = "Their effects will not run, nor those of handlers that run after them."
+const discardWarning = "Their effects will never run."
 
 // Actions lists the table's entries.
 var Actions []Action
@@ -92,7 +106,9 @@ type Action struct {
 
 	// OfHandler is set where the filter must name the handler whose work is meant.
 	OfHandler bool
-	// Irreversible actions ask first even where the events are named.
+	// Only is the one reason of the dead letters that it takes, if there is such a limit.
+	Only event.Reason
+	// Irreversible actions ask first even where the events are named, and take a whole source only with All.
 	Irreversible bool
 	// Whole is set where leaving a match is a failure.
 	Whole bool
@@ -119,6 +135,11 @@ func (a Action) Subject() string { return strings.Fields(a.Name)[0] }
 
 // Verb is the last word of the name.
 func (a Action) Verb() string { return strings.Fields(a.Name)[1] }
+
+// Suits reports whether the action can take dead letters with a reason, which is empty if it is not known.
+func (a Action) Suits(reason event.Reason) bool {
+	return a.Only == "" || reason == "" || reason == a.Only
+}
 
 // ActionsOn lists the actions with a subject.
 func ActionsOn(subject string) (actions []Action) {

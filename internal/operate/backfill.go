@@ -2,6 +2,7 @@ package operate
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/inbox"
@@ -12,6 +13,14 @@ const (
 	whyNotNew   = "the handler has finished with them (see the again option) or has them now, or they are held or erased"
 	whyNotAgain = "the handler has them now or was just given them, or they are held or erased"
 )
+
+func (j *job) warnOfPredecessor(context.Context, snapshot) error {
+	if h := j.names.configuredHandler(j.search.handler); h != nil && h.After != nil {
+		j.warn(fmt.Sprintf("%s runs after %s. Where that has not run on an event, the work waits until it is replayed too.",
+			h.Name, h.After.Name))
+	}
+	return nil
+}
 
 func (j *job) backfillable(ctx context.Context, q *store.Queries, seqs []int64) ([]int64, error) {
 	return q.KeepBackfillable(ctx, store.KeepBackfillableParams{Seqs: seqs, Handler: j.search.handler, Again: j.Again, Began: j.AsOf})

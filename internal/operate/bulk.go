@@ -1,6 +1,7 @@
 package operate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -20,7 +21,7 @@ const (
 // Bulk says what an action takes, and how. It takes the oldest first. It is also the admin API's request.
 type Bulk struct {
 	Filter Filter `json:"filter,omitzero"`
-	All    bool   `json:"all,omitempty" jsonschema:"Must be true to act without a filter."`
+	All    bool   `json:"all,omitempty" jsonschema:"Must be true to act without a filter, or to erase, discard or resolve a whole source."`
 	// With Again, AsOf also leaves out what was replayed since, so an interrupted run can go on.
 	AsOf time.Time `json:"as_of,omitzero" jsonschema:"A preview's as_of, to take nothing that came after it."`
 	// Zero means no bound.
@@ -40,7 +41,10 @@ type Bulk struct {
 type Preview struct {
 	Count int64 `json:"count"`
 	// Groups breaks the count down, for dead letters.
-	Groups []DeadGroup `json:"groups,omitempty"`
+	Groups    []DeadGroup `json:"groups,omitempty"`
+	Followers Followers   `json:"followers,omitempty"`
+	// NotFound lists the filter's IDs and refs of which there is no record.
+	NotFound []string `json:"not_found,omitempty"`
 	// Warnings are what to know before going ahead.
 	Warnings []string `json:"warnings,omitempty"`
 	// Left counts the matches that the action would not take, and Why says why not.
@@ -56,6 +60,8 @@ type Outcome struct {
 	// What another operator took first is in neither count.
 	Left int64  `json:"left"`
 	Why  string `json:"why,omitempty"`
+
+	Followers Followers `json:"followers,omitempty"`
 }
 
 // job is one action under way.
@@ -70,6 +76,8 @@ type job struct {
 	outcome Outcome
 	preview Preview
 	left    []leftOut
+	// copies are the conflicts that an erasure has met, since it may meet each twice.
+	copies map[int64]bool
 }
 
 // leftOut counts the matches that stay as they were for one cause.
@@ -107,17 +115,67 @@ func (o *Operator) newJob(ctx context.Context, action Action, bulk Bulk) (*job, 
 		}
 	}
 	return read(ctx, o, func(s snapshot) (_ *job, err error) {
-		if j.names = s.directory; j.AsOf.IsZero() {
-			j.AsOf = s.now
-		}
+		j.names = s.directory
 		if j.search, err = s.search(ctx, bulk.Filter); err != nil {
 			return nil, err
+		}
+		if err := j.checkWidth(); err != nil {
+			return nil, err
+		}
+		// A preview of this moment needs no bound, and can then be counted from the rollup.
+		if j.AsOf.IsZero() {
+			j.AsOf = s.now
+		} else {
+			j.search = j.bounded()
 		}
 		if action.begin != nil {
 			err = action.begin(j, ctx, s)
 		}
 		return j, err
 	})
+}
+
+// checkWidth refuses a filter that may be all that is left of a command whose list of IDs came out empty.
+func (j *job) checkWidth() error {
+	rest := j.Filter
+	rest.Source = ""
+	if matchesAnyType(rest.Type) {
+		rest.Type = ""
+	}
+	// To an erasure a handler means its source's events, unless it names types.
+	h := j.names.configuredHandler(j.search.handler)
+	selectsEvents := j.action.Subject() == "events" && !j.action.OfHandler
+	if h != nil && selectsEvents && (len(h.Config.Types) == 0 || slices.ContainsFunc(h.Config.Types, matchesAnyType)) {
+		rest.Handler = ""
+	}
+	repeats := j.Again && j.action.OfHandler && !j.action.Irreversible
+	if repeats {
+		rest.Handler = ""
+	}
+	switch {
+	case j.All || !rest.IsZero():
+	case repeats:
+		return invalidf("this would repeat every effect of %s: name the events, narrow the filter, or add --all",
+			j.Filter.Handler)
+	case j.action.Irreversible:
+		return invalidf("%s would take a whole source: name the events, narrow the filter, or add --all", j.action.Name)
+	}
+	return nil
+}
+
+func matchesAnyType(glob string) bool { return strings.Trim(glob, "*") == "" }
+
+// NotFound is the error for IDs and refs of which there is no record, or nil without any.
+func NotFound(names []string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	const most = 20
+	list := strings.Join(names[:min(len(names), most)], ", ")
+	if len(names) > most {
+		list += fmt.Sprintf(" and %d more", len(names)-most)
+	}
+	return notFoundf("there is no record of %s: check the spelling and the source", list)
 }
 
 // Preview counts what Apply would take, and changes nothing.
@@ -129,18 +187,23 @@ func (o *Operator) Preview(ctx context.Context, action Action, bulk Bulk) (Previ
 	}
 	err = action.survey(j, ctx)
 	j.preview.Count, j.preview.Left, j.preview.Why, j.preview.AsOf = j.outcome.Done, j.outcome.Left, j.outcome.Why, j.AsOf
+	j.preview.Followers, j.preview.NotFound = j.outcome.Followers, j.search.notFound
+	if len(j.preview.Followers) > 0 {
+		j.warn("Work that runs after them is discarded too: " + j.preview.Followers.String() + ".")
+	}
 	return j.preview, err
 }
 
 // Apply acts in small transactions and constant memory. It is safe to cancel, to repeat, and
-// to run beside another operator.
+// to run beside another operator. If the filter names an unknown event, it takes the others and
+// then returns an ErrNotFound.
 func (o *Operator) Apply(ctx context.Context, action Action, bulk Bulk) (Outcome, error) {
 	j, err := o.newJob(ctx, action, bulk)
 	if err != nil {
 		return Outcome{}, err
 	}
 	err = j.run(ctx, action.apply)
-	return j.outcome, err
+	return j.outcome, cmp.Or(err, NotFound(j.search.notFound))
 }
 
 // run hands batches to act. It stops at AsOf, so it never meets a dead letter that it replayed and that died again.
@@ -184,11 +247,16 @@ func (j *job) run(ctx context.Context, act func(*job, context.Context, []positio
 }
 
 func (j *job) next(ctx context.Context, w walk) ([]position, error) {
+	return read(ctx, j.Operator, func(s snapshot) ([]position, error) { return j.action.find(s, ctx, j.bounded(), w) })
+}
+
+// bounded gives the search, ended at AsOf.
+func (j *job) bounded() search {
 	x := j.search
 	if x.Until.IsZero() || j.AsOf.Before(x.Until) {
 		x.Until = j.AsOf
 	}
-	return read(ctx, j.Operator, func(s snapshot) ([]position, error) { return j.action.find(s, ctx, x, w) })
+	return x
 }
 
 func (j *job) warn(text string) { j.preview.Warnings = append(j.preview.Warnings, text) }

@@ -28,7 +28,7 @@ func (f *fixture) together(action operate.Action, bulk operate.Bulk) int64 {
 	for range 3 {
 		operators.Go(func() {
 			outcome, err := f.Apply(f.t.Context(), action, bulk)
-			if done.Add(outcome.Done); err != nil {
+			if done.Add(outcome.Done); unforeseen(preview, err) != nil {
 				f.t.Error(err)
 			}
 		})
@@ -127,7 +127,7 @@ func TestUnidentifiedIsAdmittedUnderTodaysConfiguration(t *testing.T) {
 
 	f.apply(operate.EraseEvents, operate.Bulk{Filter: byID("r1"), Discard: true}, 1)
 	same(t, "copies after an erasure", f.count(`select count(*) from onceward.events where body like '%"r1"%'`), 0)
-	f.apply(operate.ReplayEvents, operate.Bulk{Filter: operate.Filter{Handler: "audit"}, Again: true}, 0)
+	f.apply(operate.ReplayEvents, operate.Bulk{Filter: operate.Filter{Handler: "audit"}, Again: true, All: true}, 0)
 }
 
 func TestDiscardLetsTheLaneGoOn(t *testing.T) {
@@ -156,7 +156,7 @@ func TestBackfill(t *testing.T) {
 	f.finish("search", "e1%")
 	f.apply(operate.ReplayEvents, search, 0)
 
-	search.Again = true
+	search.Again, search.All = true, true
 	same(t, "again", f.together(operate.ReplayEvents, search), 111)
 }
 
@@ -187,7 +187,7 @@ func TestErase(t *testing.T) {
 			query_to_xml(format('select r::text from onceward.%I r', t.table_name), false, false, '') dump
 		where t.table_schema = 'onceward' and dump::text ~ ('private|' || encode('private', 'hex'))`), 0)
 	same(t, "a repeat", f.admit("shop", body("dead", "private4"))[0].Status, inbox.Duplicate)
-	f.apply(operate.ReplayEvents, operate.Bulk{Filter: operate.Filter{Handler: "ledger"}, Again: true}, 0)
+	f.apply(operate.ReplayEvents, operate.Bulk{Filter: operate.Filter{Handler: "ledger"}, Again: true, All: true}, 0)
 }
 
 func TestOrphanedWorkIsShownAndCanBeGivenUp(t *testing.T) {

@@ -55,10 +55,14 @@ type DeadGroup struct {
 	LastAt  time.Time `json:"last_at"`
 }
 
-// DeadSummary counts all the dead letters that match, and lists their 100 largest groups.
+// DefaultGroups is how many groups a summary lists, unless another number is asked for.
+const DefaultGroups = 100
+
+// DeadSummary counts all the dead letters that match and all their groups, and lists the largest groups.
 type DeadSummary struct {
-	Total  int64       `json:"total"`
-	Groups []DeadGroup `json:"groups"`
+	Total       int64       `json:"total"`
+	TotalGroups int64       `json:"total_groups"`
+	Groups      []DeadGroup `json:"groups"`
 }
 
 // Dead lists dead letters, the latest to die first.
@@ -109,22 +113,34 @@ func (s snapshot) describeDead(ctx context.Context, rows []store.OncewardDeadLet
 // DeadGroups counts dead letters by handler and error. A filter of source, handler, reason and
 // group is answered from a rollup; any other counts the dead letters that it matches.
 func (o *Operator) DeadGroups(ctx context.Context, f Filter) (DeadSummary, error) {
+	return o.LargestDeadGroups(ctx, f, DefaultGroups)
+}
+
+// LargestDeadGroups is DeadGroups with at most so many groups.
+func (o *Operator) LargestDeadGroups(ctx context.Context, f Filter, most int) (DeadSummary, error) {
+	if most < 1 {
+		return DeadSummary{}, invalidf("a limit is at least 1, not %d", most)
+	}
 	return read(ctx, o, func(s snapshot) (DeadSummary, error) {
 		x, err := s.search(ctx, f)
 		if err != nil {
 			return DeadSummary{}, err
 		}
-		return s.summarize(ctx, x.deadParams(walk{}))
+		return s.largestGroups(ctx, x.deadParams(walk{}), most)
 	})
 }
 
 // summarize groups the oldest p.Most dead letters, or all if that is zero.
-func (s snapshot) summarize(ctx context.Context, p store.FindDeadParams) (summary DeadSummary, err error) {
+func (s snapshot) summarize(ctx context.Context, p store.FindDeadParams) (DeadSummary, error) {
+	return s.largestGroups(ctx, p, DefaultGroups)
+}
+
+func (s snapshot) largestGroups(ctx context.Context, p store.FindDeadParams, most int) (summary DeadSummary, err error) {
 	var rows []store.GroupDeadRow
 	if p.Most == 0 && p.ExactType+p.TypeLike+p.ErrorPart == "" && p.Since == nil && p.Until == nil && p.Seqs == nil {
 		var rolled []store.GroupDeadFromRollupRow
 		rolled, err = s.GroupDeadFromRollup(ctx, store.GroupDeadFromRollupParams{
-			Source: p.Source, Handler: p.Handler, Reasons: p.Reasons, InGroup: p.InGroup,
+			Source: p.Source, Handler: p.Handler, Reasons: p.Reasons, InGroup: p.InGroup, Most: int64(most),
 		})
 		for _, row := range rolled {
 			rows = append(rows, store.GroupDeadRow(row))
@@ -134,10 +150,11 @@ func (s snapshot) summarize(ctx context.Context, p store.FindDeadParams) (summar
 			p.Most = math.MaxInt64
 		}
 		rows, err = s.GroupDead(ctx, store.GroupDeadParams(p))
+		rows = rows[:min(len(rows), most)]
 	}
 	summary.Groups = make([]DeadGroup, len(rows))
 	for i, row := range rows {
-		summary.Total = row.Total
+		summary.Total, summary.TotalGroups = row.Total, row.Groups
 		summary.Groups[i] = DeadGroup{
 			ID: groupName(row.GroupID), Source: s.sourceName(row.SourceID), Handler: s.handlerName(row.HandlerID),
 			Reason: event.Reason(row.Reason), Error: row.Pattern, Example: row.Example,
@@ -150,8 +167,9 @@ func (s snapshot) summarize(ctx context.Context, p store.FindDeadParams) (summar
 // ReplayEffect says what a replay does to a dead letter with this reason, and what it risks.
 func ReplayEffect(reason event.Reason) string {
 	return map[event.Reason]string{
-		event.Failed:       "A replay runs this handler again, and no other.",
-		event.Unknown:      "The call may have reached its target. A replay calls again, which may double the effect: check the target first.",
+		event.Failed: "A replay runs this handler again, and no other.",
+		event.Unknown: "The call may have reached its target, so check there first. If it did, resolve the dead letter. " +
+			"A replay calls again, which may double the effect.",
 		event.Unidentified: "A replay admits it again under today's configuration, so fix the source's id first.",
 		event.Conflict:     "A replay admits it as a separate event, so its handlers run for this body as well as for the original.",
 		event.TooOld:       "The keys of its time were pruned, so it may have been handled. A replay admits it, which may double its effects.",

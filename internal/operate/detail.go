@@ -26,6 +26,8 @@ type EventDetail struct {
 	Dead        []DeadLetter `json:"dead"`
 	// Original is the event that first had a conflict's ID, while it is stored.
 	Original *Original `json:"original,omitempty"`
+	// Copies are the conflicts that arrived with this event's ID.
+	Copies []Event `json:"copies,omitempty"`
 }
 
 // Original is what a conflict differs from.
@@ -47,7 +49,7 @@ type Content struct {
 type Step struct {
 	At time.Time `json:"at"`
 	// Kind is received or duplicate; an attempt's done, skipped, retry, postponed, failed or
-	// unknown; or an operator's replayed, discarded or erased.
+	// unknown; or an operator's replayed, resolved, discarded or erased.
 	Kind    string     `json:"kind"`
 	Door    event.Door `json:"door,omitempty"`
 	Copies  int        `json:"copies,omitempty"`
@@ -78,6 +80,11 @@ func (o *Operator) Event(ctx context.Context, seq int64) (*EventDetail, error) {
 		}
 		if detail.HeldAs == event.Conflict {
 			detail.Original, err = s.originalOf(ctx, detail.Event)
+			return detail, err
+		}
+		copies, err := s.FindCopies(ctx, []int64{seq})
+		if err == nil && len(copies) > 0 {
+			detail.Copies, err = s.describeEvents(ctx, copies)
 		}
 		return detail, err
 	})
@@ -115,6 +122,9 @@ func (s snapshot) addTimeline(ctx context.Context, detail *EventDetail) error {
 	detail.Timeline = []Step{{At: detail.ReceivedAt, Kind: "received", Door: detail.Door}}
 	for _, row := range slices.Backward(rows) {
 		step := Step{At: row.At, Kind: row.Kind, Handler: s.handlerName(row.HandlerID), Actor: row.Actor}
+		if row.Kind == "done" && row.Actor != "" {
+			step.Kind = "resolved"
+		}
 		if row.Kind == "duplicate" {
 			step.Door, step.Copies = event.Door(row.Detail), int(row.Count)
 		} else {

@@ -8,12 +8,33 @@ import (
 )
 
 const (
-	whyUnfinished = "they have waiting work or dead letters: let that finish, or give it up with the discard option"
-	whyRunning    = "a handler is running on them: try again when it has ended"
+	whyUnfinished = "they or their conflicting copies have waiting work or dead letters: " +
+		"let that finish, or give it up with the discard option"
+	whyRunning = "a handler is running on them: try again when it has ended"
 )
 
+// withCopies adds the events' conflicting copies, which are other bodies under the same ID.
+// A filter can match a copy as well as its original, so a copy that was met before is left out.
+func (j *job) withCopies(ctx context.Context, places []position) ([]int64, error) {
+	seqs := slices.DeleteFunc(seqsOf(places), func(seq int64) bool { return j.copies[seq] })
+	copies, err := read(ctx, j.Operator, func(s snapshot) ([]int64, error) { return s.FindCopies(ctx, seqs) })
+	if j.copies == nil {
+		j.copies = map[int64]bool{}
+	}
+	for _, seq := range copies {
+		if j.copies[seq] = true; !slices.Contains(seqs, seq) {
+			seqs = append(seqs, seq)
+		}
+	}
+	return seqs, err
+}
+
 func (j *job) countErase(ctx context.Context, places []position) error {
-	events, err := read(ctx, j.Operator, func(s snapshot) ([]Event, error) { return s.describeEvents(ctx, seqsOf(places)) })
+	seqs, err := j.withCopies(ctx, places)
+	if err != nil {
+		return err
+	}
+	events, err := read(ctx, j.Operator, func(s snapshot) ([]Event, error) { return s.describeEvents(ctx, seqs) })
 	for _, e := range events {
 		switch unfinished := slices.Index(States, e.State) < slices.Index(States, StateDone); {
 		case e.Erased:
@@ -29,9 +50,13 @@ func (j *job) countErase(ctx context.Context, places []position) error {
 // erase takes only events without deliveries or dead letters. Those rows hold the order keys and
 // the last errors, so what is left to scrub is the event, its history and its fingerprint.
 func (j *job) erase(ctx context.Context, places []position) error {
+	seqs, err := j.withCopies(ctx, places)
+	if err != nil {
+		return err
+	}
 	var left int
-	err := j.step(ctx, func(ctx context.Context, q *store.Queries) (int64, error) {
-		locked, err := q.LockEvents(ctx, seqsOf(places))
+	err = j.step(ctx, func(ctx context.Context, q *store.Queries) (int64, error) {
+		locked, err := q.LockEvents(ctx, seqs)
 		if err != nil {
 			return 0, err
 		}

@@ -76,6 +76,8 @@ type EventPage struct {
 
 	// Remembered has those of the filter's IDs that were seen, but have no stored event.
 	Remembered []Remembered `json:"remembered,omitempty"`
+	// NotFound has the IDs and refs of which there is no record.
+	NotFound []string `json:"not_found,omitempty"`
 }
 
 // Events lists events, the latest to arrive first; or the latest to fail, where the filter asks for dead letters.
@@ -94,7 +96,7 @@ func (o *Operator) Events(ctx context.Context, f Filter, paging Paging) (page Ev
 			return page, err
 		}
 		found, page.Next = cut(found, w, position.cursor)
-		page.Remembered = x.remembered
+		page.Remembered, page.NotFound = x.remembered, x.notFound
 		page.Items, err = s.describeEvents(ctx, seqsOf(found))
 		return page, err
 	})

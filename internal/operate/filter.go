@@ -88,7 +88,7 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 	for _, layout := range []string{
 		time.RFC3339, "2006-01-02T15:04:05Z07", "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly,
 	} {
-		if at, err := time.Parse(layout, stamp); err == nil {
+		if at, err := time.Parse(layout, stamp); err == nil && !at.IsZero() {
 			return at, nil
 		}
 	}
@@ -137,6 +137,9 @@ func (f Filter) check() error {
 	}
 	if !f.Since.IsZero() && !f.Until.IsZero() && !f.Since.Before(f.Until) {
 		return invalidf("since must be earlier than until: a duration counts back from now, so write since 2h with until 1h")
+	}
+	if slices.ContainsFunc(f.IDs, func(id string) bool { return strings.TrimSpace(id) == "" }) {
+		return invalidf("an ID is empty: give it a value, or leave it out")
 	}
 	if len(f.IDs)+len(f.Refs) > maxNamed {
 		return invalidf("a filter names at most %d events: split the list", maxNamed)

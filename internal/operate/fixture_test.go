@@ -1,6 +1,7 @@
 package operate_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"testing"
@@ -45,12 +46,23 @@ func newFixture(t *testing.T, yaml string) *fixture {
 
 func (f *fixture) configure(yaml string, forget ...string) {
 	f.t.Helper()
+	f.config = f.parse(yaml)
+	f.Catalog = f.register(f.config, forget...)
+}
+
+func (f *fixture) parse(yaml string) *config.Config {
+	f.t.Helper()
 	cfg, err := config.Parse("onceward.yaml", []byte("database: postgres://unused\n"+yaml), config.DatabaseOnly)
 	testbed.Must(f.t, err)
-	f.config = cfg
-	f.Catalog, err = catalog.Compile(cfg)
+	return cfg
+}
+
+func (f *fixture) register(cfg *config.Config, forget ...string) *catalog.Catalog {
+	f.t.Helper()
+	compiled, err := catalog.Compile(cfg)
 	testbed.Must(f.t, err)
-	testbed.Must(f.t, f.Catalog.Register(f.t.Context(), f.DB, catalog.Forget{Names: forget}))
+	testbed.Must(f.t, compiled.Register(f.t.Context(), f.DB, catalog.Forget{Names: forget}))
+	return compiled
 }
 
 func (f *fixture) admit(source string, bodies ...string) []inbox.Result {
@@ -148,11 +160,19 @@ func (f *fixture) apply(action operate.Action, bulk operate.Bulk, want int64) op
 	preview, err := f.Preview(f.t.Context(), action, bulk)
 	testbed.Must(f.t, err)
 	outcome, err := f.Apply(f.t.Context(), action, bulk)
-	testbed.Must(f.t, err)
+	testbed.Must(f.t, unforeseen(preview, err))
 	if preview.Count != want || outcome.Done != want {
 		f.t.Fatalf("%s %s: previewed %d and did %d, want %d", action.Name, bulk.Filter, preview.Count, outcome.Done, want)
 	}
 	return outcome
+}
+
+// unforeseen drops the error for unknown IDs if the preview named some.
+func unforeseen(preview operate.Preview, err error) error {
+	if len(preview.NotFound) > 0 && errors.Is(err, operate.ErrNotFound) {
+		return nil
+	}
+	return err
 }
 
 func byID(ids ...string) operate.Filter { return operate.Filter{IDs: ids} }

@@ -172,6 +172,16 @@ func (m *model) discard(f operate.Filter) int64 {
 	})
 }
 
+func (m *model) resolve(f operate.Filter) int64 {
+	return m.eachDead(f, func(e *modelEvent, handler string) bool {
+		if e.reasons[handler] != event.Unknown {
+			return false
+		}
+		e.work[handler] = operate.StateDone
+		return true
+	})
+}
+
 func (m *model) abandon(e *modelEvent) {
 	for handler, state := range e.work {
 		if state != operate.StateDone && state != operate.StateReplayed {

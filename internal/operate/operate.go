@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/inbox"
 	"github.com/onceward/onceward/internal/store"
@@ -69,9 +67,8 @@ type snapshot struct {
 
 // read runs fn on one snapshot, so that the figures it gathers agree with each other.
 func read[T any](ctx context.Context, o *Operator, fn func(snapshot) (T, error)) (result T, err error) {
-	options := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
-	err = pgx.BeginTxFunc(ctx, o.DB.Pool, options, func(tx pgx.Tx) (err error) {
-		s := snapshot{Queries: store.On(tx)}
+	err = o.DB.Snapshot(ctx, func(q *store.Queries) (err error) {
+		s := snapshot{Queries: q}
 		if s.now, err = s.PlanForOperator(ctx); err != nil {
 			return err
 		}

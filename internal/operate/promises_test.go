@@ -55,7 +55,7 @@ func TestPromisesHoldAfterEveryStep(t *testing.T) {
 			w := newWorld(t, seed)
 			steps := []func() string{
 				w.send, w.send, w.send, w.send, w.send, w.send, w.send, w.breakOne, w.fix,
-				w.replay, w.replay, w.replay, w.discard, w.erase, w.pruneAll, w.togglePause, w.backfill, w.restart,
+				w.replay, w.replay, w.replay, w.settle, w.erase, w.pruneAll, w.togglePause, w.backfill, w.restart,
 			}
 			for w.step = 1; w.step <= *modelSteps && !t.Failed(); w.step++ {
 				t.Logf("%d: %s", w.step, pick(w, steps...)())
@@ -230,8 +230,13 @@ func (w *world) heldInOrder() (names []string) {
 	return names
 }
 
-func (w *world) discard() string {
+// settle resolves dead letters or discards them.
+func (w *world) settle() string {
 	filter := w.someDead()
+	if pick(w, true, false) {
+		same(w.t, "resolved", w.together(operate.ResolveDead, operate.Bulk{Filter: filter, All: true}), w.model.resolve(filter))
+		return "resolve " + filter.String()
+	}
 	same(w.t, "discarded", w.together(operate.DiscardDead, operate.Bulk{Filter: filter, All: true}), w.model.discard(filter))
 	return "discard " + filter.String()
 }
@@ -244,11 +249,14 @@ func (w *world) erase() string {
 
 func (w *world) pruneAll() string {
 	keysToo := pick(w, true, false)
-	settings := &w.Catalog.Sources["shop"].Config.Retention
+	// Retention is what the deployment's latest start has registered.
+	cfg := w.parse(modelled)
+	settings := &cfg.Sources["shop"].Retention
 	if settings.Payloads, settings.Keys = 0, config.Duration(day); keysToo {
 		settings.Keys = 0
 	}
-	w.prune()
+	pruner := retention.NewPruner(retention.Options{DB: w.DB, Catalog: w.register(cfg)})
+	testbed.Must(w.t, pruner.Prune(w.t.Context()))
 	testbed.Must(w.t, retention.Fold(w.t.Context(), w.DB))
 	w.model.prune(keysToo, w.step)
 	return fmt.Sprint("prune, keys too: ", keysToo)

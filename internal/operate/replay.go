@@ -2,8 +2,10 @@ package operate
 
 import (
 	"context"
+	"math"
 	"slices"
 
+	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/store"
 )
@@ -11,8 +13,9 @@ import (
 const (
 	whyRisky = "a replay could double an effect, so unknown, conflict and too_old are taken only " +
 		"when chosen by their reason, group or ID"
+	whyCertain      = "only an unknown dead letter is a doubtful call, so replay or discard the others"
 	whyUnidentified = "today's configuration still finds no ID: fix the source's id, or discard them"
-	whyNoSource     = "their source is not in this configuration"
+	whyNoSource     = "their source is not in this configuration, so use the file of a deployment that has it"
 )
 
 // leaveRisky takes the risky reasons only on the operator's word. A group has one reason, so it counts as naming it.
@@ -21,6 +24,10 @@ func (j *job) leaveRisky(ctx context.Context, s snapshot) error {
 		return nil
 	}
 	return j.takeOnly(ctx, s, whyRisky, event.Failed, event.Unidentified)
+}
+
+func (j *job) leaveCertain(ctx context.Context, s snapshot) error {
+	return j.takeOnly(ctx, s, whyCertain, j.action.Only)
 }
 
 // takeOnly narrows the search to some reasons, and counts the other matches as left.
@@ -41,18 +48,24 @@ func (j *job) takeOnly(ctx context.Context, s snapshot, why string, reasons ...e
 	return err
 }
 
+// surveyDead reads every group, since a small one may hold the only risky dead letter.
 func (j *job) surveyDead(ctx context.Context) error {
 	taken, err := read(ctx, j.Operator, func(s snapshot) (DeadSummary, error) {
-		return s.summarize(ctx, j.search.deadParams(walk{most: int(j.Limit)}))
+		return s.largestGroups(ctx, j.search.deadParams(walk{most: int(j.Limit)}), math.MaxInt)
 	})
 	j.outcome.Done, j.preview.Groups = taken.Total, taken.Groups
 	return err
 }
 
+// meets reports whether the survey found a dead letter with this reason.
+func (j *job) meets(reason event.Reason) bool {
+	return slices.ContainsFunc(j.preview.Groups, func(g DeadGroup) bool { return g.Reason == reason })
+}
+
 func (j *job) surveyReplay(ctx context.Context) error {
 	err := j.surveyDead(ctx)
 	for _, reason := range RiskyReasons {
-		if slices.ContainsFunc(j.preview.Groups, func(g DeadGroup) bool { return g.Reason == reason }) {
+		if j.meets(reason) {
 			j.warn(string(reason) + ": " + ReplayEffect(reason))
 		}
 	}
@@ -78,14 +91,16 @@ func (j *job) step(ctx context.Context, fn func(context.Context, *store.Queries)
 	return err
 }
 
-func (j *job) discardDead(ctx context.Context, letters []position) error {
-	ofHandlers, held := splitHeld(letters)
+func (j *job) resolveDead(ctx context.Context, letters []position) error {
 	return j.step(ctx, func(ctx context.Context, q *store.Queries) (int64, error) {
-		claimed, err := claimDead(ctx, q, ofHandlers)
+		claimed, err := claimDead(ctx, q, letters)
 		if err != nil {
 			return 0, err
 		}
-		return j.discard(ctx, q, claimed, held)
+		resolved, err := q.ResolveDead(ctx, store.ResolveDeadParams{
+			Seqs: seqsOf(claimed), HandlerIds: handlersOf(claimed), Actor: j.record.actor,
+		})
+		return int64(resolved), err
 	})
 }
 
@@ -107,15 +122,6 @@ func claimDead(ctx context.Context, q *store.Queries, letters []position) ([]pos
 	return claimed, err
 }
 
-func (j *job) discard(ctx context.Context, q *store.Queries, ofHandlers []position, held []int64) (int64, error) {
-	closed, err := q.CloseHeld(ctx, store.CloseHeldParams{Seqs: held, Kind: "discarded", Actor: j.record.actor})
-	if err != nil {
-		return 0, err
-	}
-	dropped, err := q.DiscardDead(ctx, store.DiscardDeadParams{Seqs: seqsOf(ofHandlers), HandlerIds: handlersOf(ofHandlers), Actor: j.record.actor})
-	return closed + int64(dropped), err
-}
-
 func (j *job) replayDead(ctx context.Context, letters []position) error {
 	ofHandlers, held := splitHeld(letters)
 	if len(ofHandlers) > 0 {
@@ -132,14 +138,25 @@ func (j *job) replayDead(ctx context.Context, letters []position) error {
 		}
 	}
 	return j.eachLoad(ctx, held, func(l load) error {
-		source := j.names.configuredSource(l.source)
+		source, err := j.sourceFor(ctx, l)
 		if source == nil {
-			j.leave(len(l.seqs), whyNoSource)
-			return nil
+			return err
 		}
 		if l.unidentified {
 			return j.readmit(ctx, source, l)
 		}
 		return j.step(ctx, func(ctx context.Context, q *store.Queries) (int64, error) { return j.release(ctx, q, source, l.seqs) })
 	})
+}
+
+// sourceFor gives nil, and counts the load as left, if it cannot be replayed from here. Routing needs
+// only what the deployments have registered, but finding an ID needs the source's own settings.
+func (j *job) sourceFor(ctx context.Context, l load) (source *catalog.Source, err error) {
+	if source = j.names.configuredSource(l.source); source == nil && !l.unidentified {
+		source, err = catalog.RoutesOnly(ctx, j.DB.Queries, l.source)
+	}
+	if source == nil && err == nil {
+		j.leave(len(l.seqs), whyNoSource)
+	}
+	return source, err
 }

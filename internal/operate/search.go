@@ -21,6 +21,8 @@ type search struct {
 	// seqs is nil unless the filter names its events.
 	seqs       []int64
 	remembered []Remembered
+	// notFound has the IDs and refs of which there is no record.
+	notFound []string
 }
 
 // Remembered is an ID that still counts as seen, although no event is stored for it.
@@ -46,13 +48,24 @@ func (s snapshot) search(ctx context.Context, f Filter) (x search, err error) {
 	if x.handler, err = s.handlerID(f.Handler); err != nil {
 		return x, err
 	}
-	if x.seqs, err = f.refSeqs(); err != nil || len(f.IDs) == 0 {
+	if err = s.lookUpRefs(ctx, &x); err != nil {
 		return x, err
 	}
-	var found []int64
-	found, x.remembered, err = s.lookUpIDs(ctx, x.source, f.IDs)
-	x.narrow(found)
+	err = s.lookUpIDs(ctx, &x)
 	return x, err
+}
+
+func (s snapshot) lookUpRefs(ctx context.Context, x *search) (err error) {
+	if x.seqs, err = x.refSeqs(); err != nil || x.seqs == nil {
+		return err
+	}
+	stored, err := s.KeepStored(ctx, x.seqs)
+	for i, seq := range x.seqs {
+		if _, found := slices.BinarySearch(stored, seq); !found {
+			x.notFound = append(x.notFound, x.Refs[i])
+		}
+	}
+	return err
 }
 
 // narrow keeps only these events.
@@ -68,17 +81,20 @@ func (x *search) narrow(seqs []int64) {
 }
 
 // lookUpIDs takes each ID as it is shown and as it was sent, which differ if it is very long or not printable.
-func (s snapshot) lookUpIDs(ctx context.Context, source int32, ids []string) (seqs []int64, remembered []Remembered, err error) {
+func (s snapshot) lookUpIDs(ctx context.Context, x *search) error {
+	if len(x.IDs) == 0 {
+		return nil
+	}
 	var shown []string
 	var hashes []event.Key
 	idOf := map[event.Key]string{}
-	for _, id := range ids {
+	for _, id := range x.IDs {
 		shown = append(shown, event.JoinID(id), event.Printable(id, maxTextBytes))
 	}
 	slices.Sort(shown)
 	shown = slices.Compact(shown)
 	for _, row := range s.sources {
-		if source != 0 && source != row.ID {
+		if x.source != 0 && x.source != row.ID {
 			continue
 		}
 		for _, id := range shown {
@@ -88,21 +104,35 @@ func (s snapshot) lookUpIDs(ctx context.Context, source int32, ids []string) (se
 	}
 	keys, err := s.LookUpKeys(ctx, hashes)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	if seqs, err = s.LookUpHeld(ctx, shown); err != nil {
-		return nil, nil, err
+	held, err := s.LookUpHeld(ctx, shown)
+	if err != nil {
+		return err
+	}
+	var seqs []int64
+	known := map[string]bool{}
+	for _, row := range held {
+		if x.source == 0 || x.source == row.SourceID {
+			seqs, known[row.EventID] = append(seqs, row.Seq), true
+		}
 	}
 	for _, key := range keys {
-		if key.Stored {
+		if known[idOf[key.Hash]] = true; key.Stored {
 			seqs = append(seqs, key.EventSeq)
 			continue
 		}
-		remembered = append(remembered, Remembered{
+		x.remembered = append(x.remembered, Remembered{
 			Source: s.sourceName(key.SourceID), EventID: idOf[key.Hash], AdmittedAt: key.AdmittedAt, Imported: key.EventSeq == 0,
 		})
 	}
-	return seqs, remembered, nil
+	for _, id := range x.IDs {
+		if !known[event.JoinID(id)] && !known[event.Printable(id, maxTextBytes)] {
+			x.notFound = append(x.notFound, id)
+		}
+	}
+	x.narrow(seqs)
+	return nil
 }
 
 // deadParams gives the arguments of matching_dead.
@@ -188,7 +218,8 @@ func (s snapshot) eventParams(x search, w walk) (store.FindEventsParams, error) 
 	}
 	handler := s.configuredHandler(x.handler)
 	if handler == nil && x.handler != 0 {
-		return p, invalidf("handler %q is not in this configuration, so its events are not known: filter by source instead", x.Handler)
+		return p, invalidf("handler %q is not in this configuration, so its events are not known: "+
+			"use the file of the deployment that has it, or filter by source", x.Handler)
 	}
 	for _, row := range s.sources {
 		if (x.source == 0 || x.source == row.ID) && (handler == nil || handler.Source.ID == row.ID) {

@@ -34,7 +34,7 @@ func TestOneFilterChoosesEventsAndDeadLetters(t *testing.T) {
 	f := newFixture(t, shop)
 	f.admit("shop", `{"id":"a","type":"order.paid"}`, `{"id":"b","type":"order_paid"}`, `{"id":"c","type":"order.sent"}`)
 	f.admit("bank", `{"id":"a","type":"wire"}`, `{"id":"d","type":"100%"}`)
-	split := f.detail("d").ReceivedAt
+	split := f.detail("a").ReceivedAt
 	f.kill("ledger", "a", event.Failed, "No such Column")
 	f.kill("ledger", "c", event.Unknown, "timeout")
 	f.kill("audit", "d", event.Failed, "timeout")

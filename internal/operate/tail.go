@@ -7,16 +7,15 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/loop"
+	"github.com/onceward/onceward/internal/store"
 )
 
 const (
-	// blockSize is the step of the sequence onceward.blocks.
-	blockSize = 1024
 	// lookBack is how many blocks before a tail's start may still be on their way to a commit.
 	lookBack = 10_000
 	tailPoll = 250 * time.Millisecond
 	// tailRows holds several blocks, so one that it cuts short is never the only one.
-	tailRows = 4 * blockSize
+	tailRows = 4 * store.BlockSize
 )
 
 // Follower finds events as they commit. Their numbers do not commit in order, so it keeps
@@ -39,11 +38,11 @@ func (o *Operator) Follow(ctx context.Context, filter Filter) (*Follower, error)
 		if _, err = f.match(ctx, s, nil); err != nil {
 			return nil, err
 		}
-		if f.head, err = s.LastBlock(ctx); err != nil {
+		if f.head, err = s.LastBlock(ctx, store.BlockSize); err != nil {
 			return nil, err
 		}
 		recent := blocksBetween(max(0, f.head-lookBack), f.head+1)
-		filled, err := s.FilledBlocks(ctx, recent)
+		filled, err := s.FilledBlocks(ctx, recent, store.BlockSize)
 		slices.Sort(filled)
 		return slices.DeleteFunc(recent, func(block int64) bool {
 			_, found := slices.BinarySearch(filled, block)
@@ -63,7 +62,7 @@ func (f *Follower) Next(ctx context.Context) ([]Event, error) {
 		if events, err := f.poll(ctx); err != nil || len(events) > 0 {
 			return events, err
 		}
-		if caughtUp := f.head-head <= tailRows/blockSize; caughtUp && !loop.Sleep(ctx, tailPoll) {
+		if caughtUp := f.head-head <= tailRows/store.BlockSize; caughtUp && !loop.Sleep(ctx, tailPoll) {
 			return nil, ctx.Err()
 		}
 	}
@@ -97,28 +96,28 @@ func (f *Follower) look(ctx context.Context, s snapshot) (a advance, err error) 
 	if a.oldestRunning, err = s.OldestTransaction(ctx); err != nil {
 		return a, err
 	}
-	if a.filled, err = s.FilledBlocks(ctx, slices.Sorted(maps.Keys(f.gaps))); err != nil {
+	if a.filled, err = s.FilledBlocks(ctx, slices.Sorted(maps.Keys(f.gaps)), store.BlockSize); err != nil {
 		return a, err
 	}
 	var seqs []int64
 	for _, block := range a.filled {
-		late, err := s.SeqsFrom(ctx, block*blockSize, blockSize)
+		late, err := s.SeqsFrom(ctx, block*store.BlockSize, store.BlockSize)
 		if err != nil {
 			return a, err
 		}
-		seqs = append(seqs, slices.DeleteFunc(late, func(seq int64) bool { return seq/blockSize != block })...)
+		seqs = append(seqs, slices.DeleteFunc(late, func(seq int64) bool { return seq/store.BlockSize != block })...)
 	}
-	fresh, err := s.SeqsFrom(ctx, (f.head+1)*blockSize, tailRows)
+	fresh, err := s.SeqsFrom(ctx, (f.head+1)*store.BlockSize, tailRows)
 	if err != nil {
 		return a, err
 	}
 	if len(fresh) == tailRows {
-		cutShort := fresh[tailRows-1] / blockSize
-		fresh = slices.DeleteFunc(fresh, func(seq int64) bool { return seq/blockSize == cutShort })
+		cutShort := fresh[tailRows-1] / store.BlockSize
+		fresh = slices.DeleteFunc(fresh, func(seq int64) bool { return seq/store.BlockSize == cutShort })
 	}
 	a.head = f.head
 	for _, seq := range fresh {
-		a.missing, a.head = append(a.missing, blocksBetween(a.head, seq/blockSize)...), seq/blockSize
+		a.missing, a.head = append(a.missing, blocksBetween(a.head, seq/store.BlockSize)...), seq/store.BlockSize
 	}
 	if seqs = append(seqs, fresh...); len(seqs) > 0 {
 		a.events, err = f.match(ctx, s, seqs)

@@ -41,6 +41,116 @@ func (q *Queries) CloseHeld(ctx context.Context, arg CloseHeldParams) (int64, er
 	return result.RowsAffected(), nil
 }
 
+const countFollowers = `-- name: CountFollowers :many
+select f.handler::integer as handler_id, count(*)::bigint as count
+from (
+    select unnest(fn.waiting_after(w.seq, w.handler)) as handler
+    from (select unnest($1::bigint[]) as seq, unnest($2::integer[]) as handler) w
+) f
+group by 1
+`
+
+type CountFollowersRow struct {
+	HandlerID int32
+	Count     int64
+}
+
+func (q *Queries) CountFollowers(ctx context.Context, seqs []int64, handlerIds []int32) ([]CountFollowersRow, error) {
+	rows, err := q.db.Query(ctx, countFollowers, seqs, handlerIds)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []CountFollowersRow
+	for rows.Next() {
+		var i CountFollowersRow
+		if err := rows.Scan(&i.HandlerID, &i.Count); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const countFollowersOfDead = `-- name: CountFollowersOfDead :many
+select f.handler::integer as handler_id, count(*)::bigint as count
+from (
+    select unnest(fn.waiting_after(l.event_seq, l.handler_id)) as handler
+    from fn.matching_dead($1::integer, $2::integer, $3::text[], $4::text, $5::text,
+        $6::text, $7::bigint, $8::timestamptz, $9::timestamptz, $10::bigint[],
+        $11::text[], $12::boolean, $13::boolean, $14::timestamptz, $15::bigint,
+        $16::integer, $17::bigint) l
+    where exists (select from onceward.deliveries d where d.event_seq = l.event_seq and d.waits_for = l.handler_id offset 0)
+) f
+group by 1
+`
+
+type CountFollowersOfDeadParams struct {
+	Source      int32
+	Handler     int32
+	Reasons     []string
+	ExactType   string
+	TypeLike    string
+	ErrorPart   string
+	InGroup     int64
+	Since       *time.Time
+	Until       *time.Time
+	Seqs        []int64
+	Refs        []string
+	ByEvent     bool
+	OldestFirst bool
+	PastAt      *time.Time
+	PastSeq     int64
+	PastHandler int32
+	Most        int64
+}
+
+type CountFollowersOfDeadRow struct {
+	HandlerID int32
+	Count     int64
+}
+
+func (q *Queries) CountFollowersOfDead(ctx context.Context, arg CountFollowersOfDeadParams) ([]CountFollowersOfDeadRow, error) {
+	rows, err := q.db.Query(ctx, countFollowersOfDead,
+		arg.Source,
+		arg.Handler,
+		arg.Reasons,
+		arg.ExactType,
+		arg.TypeLike,
+		arg.ErrorPart,
+		arg.InGroup,
+		arg.Since,
+		arg.Until,
+		arg.Seqs,
+		arg.Refs,
+		arg.ByEvent,
+		arg.OldestFirst,
+		arg.PastAt,
+		arg.PastSeq,
+		arg.PastHandler,
+		arg.Most,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []CountFollowersOfDeadRow
+	for rows.Next() {
+		var i CountFollowersOfDeadRow
+		if err := rows.Scan(&i.HandlerID, &i.Count); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const describeDead = `-- name: DescribeDead :many
 select (select e.event_id from onceward.events e where e.seq = w.seq)::text as event_id,
     coalesce(lane.order_key, '')::text as order_key,
@@ -176,7 +286,8 @@ func (q *Queries) FindDead(ctx context.Context, arg FindDeadParams) ([]OncewardD
 
 const groupDead = `-- name: GroupDead :many
 select l.group_id, l.source_id, l.handler_id, l.reason, count(*)::bigint as count,
-    (sum(count(*)) over ())::bigint as total, min(l.at)::timestamptz as first_at, max(l.at)::timestamptz as last_at,
+    (sum(count(*)) over ())::bigint as total, (count(*) over ())::bigint as groups,
+    min(l.at)::timestamptz as first_at, max(l.at)::timestamptz as last_at,
     max(l.error collate "C")::text as example, onceward.error_pattern(max(l.error collate "C"))::text as pattern
 from fn.matching_dead($1::integer, $2::integer, $3::text[], $4::text, $5::text,
     $6::text, $7::bigint, $8::timestamptz, $9::timestamptz, $10::bigint[],
@@ -184,7 +295,6 @@ from fn.matching_dead($1::integer, $2::integer, $3::text[], $4::text, $5::text,
     $16::integer, $17::bigint) l
 group by 1, 2, 3, 4
 order by 5 desc, 1
-limit 100
 `
 
 type GroupDeadParams struct {
@@ -214,6 +324,7 @@ type GroupDeadRow struct {
 	Reason    string
 	Count     int64
 	Total     int64
+	Groups    int64
 	FirstAt   time.Time
 	LastAt    time.Time
 	Example   string
@@ -254,6 +365,7 @@ func (q *Queries) GroupDead(ctx context.Context, arg GroupDeadParams) ([]GroupDe
 			&i.Reason,
 			&i.Count,
 			&i.Total,
+			&i.Groups,
 			&i.FirstAt,
 			&i.LastAt,
 			&i.Example,
@@ -270,12 +382,12 @@ func (q *Queries) GroupDead(ctx context.Context, arg GroupDeadParams) ([]GroupDe
 }
 
 const groupDeadFromRollup = `-- name: GroupDeadFromRollup :many
-select g.group_id, g.source_id, g.handler_id, g.reason, g.count, g.total,
+select g.group_id, g.source_id, g.handler_id, g.reason, g.count, g.total, g.groups,
     (select min(at) from onceward.dead_letters where group_id = g.group_id)::timestamptz as first_at,
     newest.at as last_at, newest.error as example, onceward.error_pattern(newest.error)::text as pattern
 from (
     select c.group_id, c.source_id, c.handler_id, c.reason, sum(c.count)::bigint as count,
-        (sum(sum(c.count)) over ())::bigint as total
+        (sum(sum(c.count)) over ())::bigint as total, (count(*) over ())::bigint as groups
     from onceward.dead_counts c
     where ($1::integer = 0 or c.source_id = $1) and ($2::integer = 0 or c.handler_id = $2)
         and ($3::text[] is null or c.reason = any($3::text[]))
@@ -283,7 +395,7 @@ from (
     group by 1, 2, 3, 4
     having sum(c.count) > 0
     order by 5 desc, 1
-    limit 100
+    limit $5::bigint
 ) g, lateral (
     select l.at, l.error from onceward.dead_letters l where l.group_id = g.group_id order by l.at desc limit 1
 ) newest
@@ -295,6 +407,7 @@ type GroupDeadFromRollupParams struct {
 	Handler int32
 	Reasons []string
 	InGroup int64
+	Most    int64
 }
 
 type GroupDeadFromRollupRow struct {
@@ -304,6 +417,7 @@ type GroupDeadFromRollupRow struct {
 	Reason    string
 	Count     int64
 	Total     int64
+	Groups    int64
 	FirstAt   time.Time
 	LastAt    time.Time
 	Example   string
@@ -316,6 +430,7 @@ func (q *Queries) GroupDeadFromRollup(ctx context.Context, arg GroupDeadFromRoll
 		arg.Handler,
 		arg.Reasons,
 		arg.InGroup,
+		arg.Most,
 	)
 	if err != nil {
 		return nil, err
@@ -331,6 +446,7 @@ func (q *Queries) GroupDeadFromRollup(ctx context.Context, arg GroupDeadFromRoll
 			&i.Reason,
 			&i.Count,
 			&i.Total,
+			&i.Groups,
 			&i.FirstAt,
 			&i.LastAt,
 			&i.Example,
@@ -427,4 +543,21 @@ update onceward.events set released = true where seq = any($1::bigint[])
 func (q *Queries) ReleaseEvents(ctx context.Context, seqs []int64) error {
 	_, err := q.db.Exec(ctx, releaseEvents, seqs)
 	return err
+}
+
+const resolveDead = `-- name: ResolveDead :one
+select fn.resolve_dead($1::bigint[], $2::integer[], $3::text)::integer as resolved
+`
+
+type ResolveDeadParams struct {
+	Seqs       []int64
+	HandlerIds []int32
+	Actor      string
+}
+
+func (q *Queries) ResolveDead(ctx context.Context, arg ResolveDeadParams) (int32, error) {
+	row := q.db.QueryRow(ctx, resolveDead, arg.Seqs, arg.HandlerIds, arg.Actor)
+	var resolved int32
+	err := row.Scan(&resolved)
+	return resolved, err
 }

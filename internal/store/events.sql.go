@@ -168,11 +168,13 @@ func (q *Queries) DescribeWork(ctx context.Context, seqs []int64) ([]DescribeWor
 
 const filledBlocks = `-- name: FilledBlocks :many
 select b.block::bigint as block from (select unnest($1::bigint[]) as block) b
-where exists (select from onceward.events e where e.seq >= b.block * 1024 and e.seq < (b.block + 1) * 1024 offset 0)
+where exists (
+    select from onceward.events e
+    where e.seq >= b.block * $2::bigint and e.seq < (b.block + 1) * $2::bigint offset 0)
 `
 
-func (q *Queries) FilledBlocks(ctx context.Context, blocks []int64) ([]int64, error) {
-	rows, err := q.db.Query(ctx, filledBlocks, blocks)
+func (q *Queries) FilledBlocks(ctx context.Context, blocks []int64, blockSize int64) ([]int64, error) {
+	rows, err := q.db.Query(ctx, filledBlocks, blocks, blockSize)
 	if err != nil {
 		return nil, err
 	}
@@ -184,6 +186,37 @@ func (q *Queries) FilledBlocks(ctx context.Context, blocks []int64) ([]int64, er
 			return nil, err
 		}
 		items = append(items, block)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const findCopies = `-- name: FindCopies :many
+select c.seq from fn.stored_events($1::bigint[]) e, lateral (
+    select seq from onceward.events
+    where event_id = e.event_id and held_as is not null and held_as = 'conflict' and source_id + 0 = e.source_id
+    offset 0
+) c
+where e.held_as is distinct from 'conflict'
+order by c.seq
+`
+
+// The conflicts that arrived with the IDs of these events.
+func (q *Queries) FindCopies(ctx context.Context, seqs []int64) ([]int64, error) {
+	rows, err := q.db.Query(ctx, findCopies, seqs)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []int64
+	for rows.Next() {
+		var seq int64
+		if err := rows.Scan(&seq); err != nil {
+			return nil, err
+		}
+		items = append(items, seq)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err
@@ -359,13 +392,37 @@ func (q *Queries) KeepFinished(ctx context.Context, seqs []int64) ([]int64, erro
 	return items, nil
 }
 
+const keepStored = `-- name: KeepStored :many
+select e.seq from onceward.events e where e.seq = any($1::bigint[]) order by e.seq
+`
+
+func (q *Queries) KeepStored(ctx context.Context, seqs []int64) ([]int64, error) {
+	rows, err := q.db.Query(ctx, keepStored, seqs)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []int64
+	for rows.Next() {
+		var seq int64
+		if err := rows.Scan(&seq); err != nil {
+			return nil, err
+		}
+		items = append(items, seq)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const lastBlock = `-- name: LastBlock :one
-select (coalesce(pg_sequence_last_value('onceward.blocks'), 0) / 1024)::bigint as block
+select (coalesce(pg_sequence_last_value('onceward.blocks'), 0) / $1::bigint)::bigint as block
 `
 
 // The last block that was taken. It may not be committed yet.
-func (q *Queries) LastBlock(ctx context.Context) (int64, error) {
-	row := q.db.QueryRow(ctx, lastBlock)
+func (q *Queries) LastBlock(ctx context.Context, blockSize int64) (int64, error) {
+	row := q.db.QueryRow(ctx, lastBlock, blockSize)
 	var block int64
 	err := row.Scan(&block)
 	return block, err
@@ -440,22 +497,28 @@ func (q *Queries) LockWork(ctx context.Context, seqs []int64, handler int32) ([]
 }
 
 const lookUpHeld = `-- name: LookUpHeld :many
-select e.seq from onceward.events e where e.event_id = any($1::text[]) and e.held_as is not null
+select e.seq, e.source_id, e.event_id from onceward.events e where e.event_id = any($1::text[]) and e.held_as is not null
 `
 
-func (q *Queries) LookUpHeld(ctx context.Context, ids []string) ([]int64, error) {
+type LookUpHeldRow struct {
+	Seq      int64
+	SourceID int32
+	EventID  string
+}
+
+func (q *Queries) LookUpHeld(ctx context.Context, ids []string) ([]LookUpHeldRow, error) {
 	rows, err := q.db.Query(ctx, lookUpHeld, ids)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []int64
+	var items []LookUpHeldRow
 	for rows.Next() {
-		var seq int64
-		if err := rows.Scan(&seq); err != nil {
+		var i LookUpHeldRow
+		if err := rows.Scan(&i.Seq, &i.SourceID, &i.EventID); err != nil {
 			return nil, err
 		}
-		items = append(items, seq)
+		items = append(items, i)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err

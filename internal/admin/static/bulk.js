@@ -93,7 +93,7 @@ class BulkAction {
       }
       if (!last.finished) throw new Error(last.error ?? "The connection was lost. It is safe to start again.");
       this.dialog.close();
-      toast(`${this.words.past} ${counted(last.done, this.words.noun)}.${last.left ? ` ${number(last.left)} left: ${last.why}.` : ""}`);
+      toast(`${this.words.past} ${counted(last.done, this.words.noun)}.${aftermath(last)}`);
     } catch (error) {
       if (signal.aborted) toast(`Stopped after about ${number(last.done)}. Activity has the exact count.`);
       else this.showFailure(error);
@@ -108,6 +108,11 @@ class BulkAction {
     this.part("[data-progress]").hidden = true;
     this.part("[data-cancel]").textContent = "Close";
   }
+}
+
+function aftermath({ left, why, followers = {} }) {
+  const dropped = Object.entries(followers).map(([handler, count]) => `${handler} for ${counted(count, "event")}`);
+  return (dropped.length ? ` Discarded with them: ${dropped.join(", ")}.` : "") + (left ? ` ${number(left)} left: ${why}.` : "");
 }
 
 function askBeforeLeaving(event) {
