@@ -15,7 +15,8 @@ services:
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
-    stop_grace_period: 30s
+    # It exits as soon as its running work has finished, which no timeout lets take over an hour.
+    stop_grace_period: 3630s
     restart: unless-stopped
     depends_on:
       postgres: {condition: service_healthy}

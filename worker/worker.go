@@ -99,7 +99,7 @@ func New(ctx context.Context, options Options, handlers ...Handler) (*Worker, er
 			return nil, err
 		}
 	}
-	mounted, err := app.New(ctx, app.Options{Config: cfg, Log: options.Logger, Pool: options.Pool, Bindings: bindings})
+	mounted, err := app.New(ctx, cfg, app.Options{Log: options.Logger, Pool: options.Pool, Bindings: bindings})
 	if err != nil {
 		return nil, err
 	}

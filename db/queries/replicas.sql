@@ -2,15 +2,18 @@
 with forgotten as (
     delete from onceward.replicas where seen_at < now() - interval '1 hour'
 )
-insert into onceward.replicas (host, version, handler_ids) values (@host, @version, @handler_ids) returning id;
+insert into onceward.replicas (host, version, functions, deployment, handler_ids)
+values (@host, @version, @functions, @deployment, '{}')
+returning id;
 
--- name: Heartbeat :exec
+-- name: Heartbeat :one
 insert into onceward.replicas (id, host, version, functions, deployment, handler_ids, open_breakers, problems)
 overriding system value
 values (@id, @host, @version, @functions, @deployment, @handler_ids, @open_breakers, @problems)
 on conflict (id) do update
 set seen_at = now(), functions = excluded.functions, deployment = excluded.deployment, handler_ids = excluded.handler_ids,
-    open_breakers = excluded.open_breakers, problems = excluded.problems;
+    open_breakers = excluded.open_breakers, problems = excluded.problems
+returning digest;
 
 -- name: LeaveReplicas :exec
 delete from onceward.replicas where id = @id;

@@ -12,8 +12,9 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "8081"
     spec:
-      # 5 seconds of preStop, 25 of drain, and a margin.
-      terminationGracePeriodSeconds: 40
+      # A pod exits as soon as its running work has finished. This only has to outlast the longest
+      # timeout that a handler may have, which is an hour.
+      terminationGracePeriodSeconds: 3630
       automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext:

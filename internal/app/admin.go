@@ -15,24 +15,26 @@ import (
 // demoDoor marks the events that the console made up.
 const demoDoor event.Door = "demo"
 
-func (a *App) newAdmin() (http.Handler, error) {
+func (a *App) newAdmin(g *generation) (http.Handler, error) {
 	options := admin.Options{
-		Operator:  operate.New(operate.Options{DB: a.db, Catalog: a.catalog, Inbox: a.inbox}),
-		Telemetry: a.telemetry, Config: a.Config, Log: a.Log, Version: a.Version,
+		Operator:  operate.New(operate.Options{DB: a.db, Catalog: g.catalog, Inbox: a.inbox}),
+		Telemetry: a.telemetry, Config: g.config, Log: a.Log, Version: a.Version,
 	}
-	if a.Dev && len(a.catalog.Sources) > 0 {
-		options.Demo = a.admitDemo
+	if a.Dev && len(g.catalog.Sources) > 0 {
+		options.Demo = func(ctx context.Context) error { return a.admitDemo(ctx, g) }
 	}
 	return admin.New(options)
 }
 
 // AdminHandler serves the console, its API and the metrics.
-func (a *App) AdminHandler() http.Handler { return a.admin }
+func (a *App) AdminHandler() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { a.current.Load().admin.ServeHTTP(w, r) })
+}
 
 // admitDemo gives the first source a sample in its sender's shape. It passes no door, since
 // some senders sign with a private key that only they hold.
-func (a *App) admitDemo(ctx context.Context) error {
-	source := a.catalog.Sources[slices.Min(slices.Collect(maps.Keys(a.catalog.Sources)))]
+func (a *App) admitDemo(ctx context.Context, g *generation) error {
+	source := g.catalog.Sources[slices.Min(slices.Collect(maps.Keys(g.catalog.Sources)))]
 	sample, err := provider.Sample(source.Config, "", nil)
 	if err != nil {
 		return err

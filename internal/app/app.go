@@ -1,11 +1,14 @@
-// Package app wires Onceward's parts together, and starts and stops them in order.
+// Package app wires Onceward's parts together, and starts, reloads and stops them in order.
+//
+// The parts have two lifetimes. An App lasts as long as the process, and holds the connections and
+// every limit. A generation is all that one configuration makes, and a reload swaps it whole.
 package app
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,9 +17,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/onceward/onceward/internal/broker"
-	"github.com/onceward/onceward/internal/catalog"
+	"github.com/onceward/onceward/internal/budget"
 	"github.com/onceward/onceward/internal/config"
-	"github.com/onceward/onceward/internal/consumer"
 	"github.com/onceward/onceward/internal/dispatch"
 	"github.com/onceward/onceward/internal/handler"
 	"github.com/onceward/onceward/internal/health"
@@ -28,14 +30,15 @@ import (
 	"github.com/onceward/onceward/internal/webhook"
 )
 
-// Options are what an App is made from. Only Config is required.
+// Options are what an App is made from, besides its configuration. All may be left out.
 type Options struct {
-	Config *config.Config
-	Log    *zap.Logger
+	Log *zap.Logger
 	// Pool, if set, is used in place of the configured database, and never closed.
 	Pool     *pgxpool.Pool
 	Bindings handler.Bindings
 	Version  string
+	// Listens says that Serve will be called, so that a taken address stops the start before it migrates.
+	Listens bool
 	// Dev lets the console send a demo event.
 	Dev bool
 }
@@ -44,31 +47,35 @@ type Options struct {
 type App struct {
 	Options
 
-	db         *store.DB
-	js         jetstream.JetStream
-	streams    *broker.Client
-	telemetry  *telemetry.Telemetry
-	catalog    *catalog.Catalog
-	inbox      *inbox.Inbox
-	dispatcher *dispatch.Dispatcher
-	webhooks   *webhook.Door
-	keys       *idempotency.Service
-	gateway    *idempotency.Gateway
-	consumers  map[string]*consumer.Door
-	admin      http.Handler
+	db        *store.DB
+	js        jetstream.JetStream
+	telemetry *telemetry.Telemetry
+	inbox     *inbox.Inbox
+	keys      *idempotency.Service
+	bodies    *budget.Budget
+	handlers  dispatch.Shared
+	problems  health.Problems
 
-	problems health.Problems
+	current atomic.Pointer[generation]
+	// changing is held by a reload, and by a start or stop of the current generation.
+	changing sync.Mutex
+	// running counts the generations that have not drained yet, which all will have by drainedBy.
+	running   sync.WaitGroup
+	drainedBy time.Time
+	// beating keeps heartbeats in order, so that an earlier one cannot publish an older file.
+	beating sync.Mutex
+
 	database databaseProbe
 	stopping atomic.Bool
 }
 
-// New checks the configuration and its handlers, migrates the database and registers the
-// sources. The caller must then call Run or Serve, which also release what it holds.
-func New(ctx context.Context, options Options) (*App, error) {
+// New checks everything that it can, and only then migrates the database and registers the
+// configuration. The caller must then call Run or Serve, which also release what it holds.
+func New(ctx context.Context, cfg *config.Config, options Options) (*App, error) {
 	a := &App{Options: options}
-	err := a.build(ctx)
+	g, err := a.check(ctx, cfg)
 	if err == nil {
-		err = a.prepare(ctx)
+		err = a.begin(ctx, g)
 	}
 	if err != nil {
 		a.close()
@@ -77,14 +84,50 @@ func New(ctx context.Context, options Options) (*App, error) {
 	return a, nil
 }
 
-// build makes every part that needs nothing from the database.
-func (a *App) build(ctx context.Context) (err error) {
+// Check finds what would stop a start, and changes nothing. What a server would wait for,
+// such as a missing stream, is only logged.
+func Check(ctx context.Context, cfg *config.Config, options Options) error {
+	a := &App{Options: options}
+	defer a.close()
+	g, err := a.check(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	return a.checkStreams(ctx, g)
+}
+
+func (a *App) check(ctx context.Context, cfg *config.Config) (*generation, error) {
+	if err := a.open(ctx, cfg); err != nil {
+		return nil, err
+	}
+	g, err := a.newGeneration(cfg)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.reachDatabase(ctx); err != nil {
+		return nil, cfg.Locate(err, "database")
+	}
+	if pending, err := migrate.Pending(ctx, a.db); err != nil {
+		return nil, err
+	} else if pending > 0 {
+		if err := migrate.CheckRight(ctx, a.db); err != nil {
+			return nil, err
+		}
+	}
+	if err := a.checkGeneration(ctx, g); err != nil || !a.Listens {
+		return g, err
+	}
+	public, private, err := listen(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	return g, errors.Join(public.Close(), private.Close())
+}
+
+// open makes the parts that last as long as the process. It does not wait for any server.
+func (a *App) open(ctx context.Context, cfg *config.Config) (err error) {
 	if a.Log == nil {
 		a.Log = zap.NewNop()
-	}
-	cfg := a.Config
-	if a.catalog, err = catalog.Compile(cfg); err != nil {
-		return err
 	}
 	if a.Pool != nil {
 		a.db = store.Borrow(a.Pool)
@@ -98,43 +141,30 @@ func (a *App) build(ctx context.Context) (err error) {
 		if a.js, err = broker.Connect(cfg.NATS, a.Log); err != nil {
 			return cfg.Locate(err, "nats")
 		}
-		a.streams = consumer.NewClient(a.js, a.db, cfg.NATS)
 	}
 	if a.telemetry, err = telemetry.New(ctx); err != nil {
 		return err
 	}
-	a.dispatcher, err = dispatch.New(dispatch.Options{
-		DB: a.db, Config: cfg, Catalog: a.catalog, Bindings: a.Bindings, JetStream: a.js, Log: a.Log, Telemetry: a.telemetry,
-		Problems: &a.problems,
-	})
-	if err != nil {
-		return err
-	}
-	a.inbox = inbox.New(inbox.Options{DB: a.db, Log: a.Log, Telemetry: a.telemetry, Queued: a.dispatcher.Queued})
-	if a.webhooks, err = webhook.New(webhook.Options{Catalog: a.catalog, Inbox: a.inbox, Log: a.Log, JetStream: a.streams, Spool: cfg.Spool}); err != nil {
-		return cfg.Locate(err)
-	}
+	a.inbox = inbox.New(inbox.Options{DB: a.db, Log: a.Log, Telemetry: a.telemetry, Queued: func(work []inbox.Work, due time.Time) {
+		a.current.Load().dispatcher.Queued(work, due)
+	}})
 	a.keys = idempotency.NewService(idempotency.ServiceOptions{DB: a.db, Log: a.Log, Telemetry: a.telemetry})
-	a.gateway, err = idempotency.NewGateway(idempotency.Options{Service: a.keys, APIs: cfg.APIs})
-	if err != nil {
-		return cfg.Locate(err)
+	a.bodies = webhook.NewBudget()
+	return nil
+}
+
+func (a *App) reachDatabase(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	if err := a.db.Pool.Ping(ctx); err != nil {
+		return fmt.Errorf("cannot reach Postgres: %w. Fix the URL, or run \"onceward dev\" for a private database", err)
 	}
 	return nil
 }
 
-// prepare examines the handlers before it registers anything, so that a start that fails
-// leaves no rename behind.
-func (a *App) prepare(ctx context.Context) (err error) {
-	if err := a.reachDatabase(ctx); err != nil {
-		return err
-	}
+// begin makes the first changes to the database.
+func (a *App) begin(ctx context.Context, g *generation) error {
 	if _, err := migrate.Up(ctx, a.db, a.Log); err != nil {
-		return err
-	}
-	if err := a.dispatcher.Check(ctx); err != nil {
-		return err
-	}
-	if err := a.catalog.Register(ctx, a.db, catalog.Forget{}); err != nil {
 		return err
 	}
 	if fsync, err := a.db.Fsync(ctx); err == nil && !fsync {
@@ -144,73 +174,20 @@ func (a *App) prepare(ctx context.Context) (err error) {
 		a.Log.Warn("the schema onceward is first on this role's search_path, so the role's other programs would find " +
 			"and create tables there: run ALTER ROLE CURRENT_USER SET search_path = public")
 	}
-	a.openConsumers()
-	if err := consumer.Claim(ctx, a.consumers); err != nil {
-		return a.Config.Locate(err)
-	}
-	if err := a.webhooks.ClaimSpool(ctx); err != nil {
-		return a.Config.Locate(err)
-	}
-	if a.admin, err = a.newAdmin(); err != nil {
+	if err := a.join(ctx, g.config); err != nil {
 		return err
 	}
-	return a.join(ctx)
-}
-
-func (a *App) reachDatabase(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
-	defer cancel()
-	if err := a.db.Pool.Ping(ctx); err != nil {
-		return a.Config.Locate(fmt.Errorf("cannot reach Postgres: %w. Fix the URL, or run \"onceward dev\" for a private database", err), "database")
+	if err := a.register(ctx, g); err != nil {
+		a.leave(ctx)
+		return err
 	}
+	a.current.Store(g)
+	_ = a.beat(ctx) // The next one is a second away.
 	return nil
-}
-
-func (a *App) openConsumers() {
-	a.consumers = map[string]*consumer.Door{}
-	for name, source := range a.catalog.Sources {
-		if source.Config.JetStream != nil {
-			a.consumers[name] = consumer.New(source, a.streams, a.inbox, a.Log)
-		}
-	}
 }
 
 // Keys makes the Idempotency-Key middleware.
 func (a *App) Keys() *idempotency.Service { return a.keys }
-
-// Check finds what would stop a start, and changes nothing. What a server would wait for,
-// such as a missing stream, is only logged.
-func Check(ctx context.Context, options Options) error {
-	a := &App{Options: options}
-	defer a.close()
-	if err := a.build(ctx); err != nil {
-		return err
-	}
-	if err := a.reachDatabase(ctx); err != nil {
-		return err
-	}
-	pending, err := migrate.Pending(ctx, a.db)
-	if err != nil {
-		return err
-	}
-	problems := []error{a.dispatcher.Check(ctx)}
-	if pending == 0 {
-		problems = append(problems, a.catalog.Check(ctx, a.db, catalog.Forget{}))
-	} else {
-		problems = append(problems, migrate.CheckRight(ctx, a.db))
-	}
-	a.openConsumers()
-	if a.streams != nil {
-		if err := a.streams.Check(ctx); err != nil {
-			return errors.Join(append(problems, a.Config.Locate(err, "nats"))...)
-		}
-	}
-	for _, door := range a.consumers {
-		problems = append(problems, a.Config.Locate(door.Check(ctx)))
-	}
-	problems = append(problems, a.Config.Locate(a.webhooks.CheckSpool(ctx)))
-	return errors.Join(problems...)
-}
 
 func (a *App) close() {
 	if a.js != nil {

@@ -4,30 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
-
-	"github.com/onceward/onceward/internal/problem"
-	"github.com/onceward/onceward/internal/webhook"
 )
-
-// Handler serves the webhooks, the gateway's APIs, /healthz and /readyz.
-func (a *App) Handler() http.Handler {
-	rest := a.gateway.Wrap(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		problem.Write(w, http.StatusNotFound, "not-found", "Nothing is served here. Webhooks go to "+webhook.Prefix+"{source}.")
-	}))
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch path := r.URL.Path; {
-		case strings.HasPrefix(path, webhook.Prefix):
-			a.webhooks.ServeHTTP(w, r)
-		case path == "/healthz", path == "/readyz":
-			a.serveHealth(w, r)
-		default:
-			rest.ServeHTTP(w, r)
-		}
-	})
-}
 
 // healthReport is public, so it has no names and no error texts; onceward status has those.
 type healthReport struct {
@@ -40,13 +19,13 @@ type healthReport struct {
 
 // serveHealth answers 200 on /healthz while the process runs, since a restart fixes no
 // outage, and on /readyz while a webhook could be stored.
-func (a *App) serveHealth(w http.ResponseWriter, r *http.Request) {
+func (a *App) serveHealth(w http.ResponseWriter, r *http.Request, g *generation) {
 	databaseUp := a.database.up(r.Context(), a.db.Pool.Ping)
-	report := healthReport{Status: "ok", Database: upOrDown(databaseUp), OpenBreakers: len(a.dispatcher.OpenBreakers())}
+	report := healthReport{Status: "ok", Database: upOrDown(databaseUp), OpenBreakers: len(g.dispatcher.OpenBreakers())}
 	if a.js != nil {
 		report.NATS = upOrDown(a.js.Conn().IsConnected())
 	}
-	for _, door := range a.consumers {
+	for _, door := range g.consumers {
 		if door.Troubled() {
 			report.StalledConsumers++
 		}
@@ -59,7 +38,7 @@ func (a *App) serveHealth(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
-	if r.URL.Path == "/readyz" && (a.stopping.Load() || !databaseUp && !a.webhooks.CanSpool()) {
+	if r.URL.Path == "/readyz" && (a.stopping.Load() || !databaseUp && !g.webhooks.CanSpool()) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
 	_ = json.NewEncoder(w).Encode(report) // Fails only if the caller has gone.

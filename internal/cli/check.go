@@ -24,7 +24,7 @@ func (c *checkCmd) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
-	if err := app.Check(ctx, env.appOptions(cfg, env.logger(config.Log{Level: "warn", Format: "console"}))); err != nil {
+	if err := app.Check(ctx, cfg, env.appOptions(env.logger(config.Log{Level: "warn", Format: "console"}))); err != nil {
 		return err
 	}
 	env.flushLog()

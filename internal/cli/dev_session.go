@@ -27,7 +27,8 @@ var (
 type devSession struct {
 	config.Given
 
-	File string `json:"file"`
+	File     string   `json:"file"`
+	EnvFiles []string `json:"env_files"`
 }
 
 func (s devSession) save() error {

@@ -16,12 +16,13 @@ import (
 )
 
 // defaultConfig is read when there is neither --config nor a running dev.
-var defaultConfig = cmp.Or(os.Getenv("ONCEWARD_CONFIG"), "onceward.yaml")
+func defaultConfig() string { return cmp.Or(os.Getenv("ONCEWARD_CONFIG"), "onceward.yaml") }
 
 // environment is what every command may use.
 type environment struct {
 	flags struct {
 		Config  string           `help:"The configuration. Default: that of the dev running in this folder, else $$ONCEWARD_CONFIG, else onceward.yaml." placeholder:"FILE" short:"c"`
+		EnvFile []string         `help:"Variables to set, one NAME=value a line. Those that are already set win." placeholder:"FILE" sep:"none"`
 		Version kong.VersionFlag `hidden:""`
 	}
 	stdin    io.Reader
@@ -29,6 +30,7 @@ type environment struct {
 	stderr   io.Writer
 	bindings handler.Bindings
 
+	variables config.EnvFiles
 	logBuffer atomic.Pointer[zapcore.BufferedWriteSyncer]
 	closers   []func()
 }
@@ -42,12 +44,18 @@ func (env *environment) load(need config.Need) (*config.Config, error) {
 }
 
 func (env *environment) loadWith(given config.Given, need config.Need) (*config.Config, error) {
-	dev := runningDev()
+	dev, envFiles := runningDev(), env.flags.EnvFile
+	if dev != nil && env.flags.Config == "" {
+		envFiles = slices.Concat(dev.EnvFiles, envFiles)
+	}
+	if err := env.variables.Apply(envFiles); err != nil {
+		return nil, err
+	}
 	if dev != nil && env.flags.Config == "" {
 		dev.Listen, dev.AdminListen = cmp.Or(given.Listen, dev.Listen), cmp.Or(given.AdminListen, dev.AdminListen)
 		return dev.Load(dev.File, need)
 	}
-	cfg, err := given.Load(cmp.Or(env.flags.Config, defaultConfig), need)
+	cfg, err := given.Load(cmp.Or(env.flags.Config, defaultConfig()), need)
 	switch _, neverRan := os.Stat(devPostgresDir); {
 	case err != nil && dev != nil:
 		err = fmt.Errorf("%w\nTo use the dev that runs in this folder, leave out --config", err)

@@ -67,7 +67,7 @@ func (c *initCmd) Run(env *environment) error {
 		_, err := fmt.Fprint(env.stdout, text)
 		return err
 	}
-	path := cmp.Or(env.flags.Config, defaultConfig)
+	path := cmp.Or(env.flags.Config, defaultConfig())
 	if err := c.write(path, text); errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%s exists: see the lines to add with `onceward init %s --print`, or replace it with --force", path, name)
 	} else if err != nil {

@@ -28,8 +28,8 @@ func (env *environment) logger(settings config.Log) *zap.Logger {
 	// Hiding the file's Sync keeps a flush from becoming an fsync.
 	out := zapcore.AddSync(struct{ io.Writer }{env.stderr})
 	env.logBuffer.CompareAndSwap(nil, &zapcore.BufferedWriteSyncer{WS: out, FlushInterval: interval})
-	level, _ := zapcore.ParseLevel(settings.Level) // The loader has checked it.
-	return zap.New(zapcore.NewCore(encoder, env.logBuffer.Load(), level), zap.Hooks(func(entry zapcore.Entry) error {
+	setLogLevel(settings.Level)
+	return zap.New(zapcore.NewCore(encoder, env.logBuffer.Load(), logLevel), zap.Hooks(func(entry zapcore.Entry) error {
 		if entry.Level >= zapcore.ErrorLevel {
 			env.flushLog()
 		}
@@ -58,4 +58,10 @@ func (env *environment) flushLog() {
 	if buffer := env.logBuffer.Load(); buffer != nil {
 		_ = buffer.Sync()
 	}
+}
+
+var logLevel = zap.NewAtomicLevel()
+
+func setLogLevel(name string) {
+	_ = logLevel.UnmarshalText([]byte(name)) // The loader has checked it.
 }

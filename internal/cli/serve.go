@@ -18,27 +18,41 @@ type serveCmd struct {
 }
 
 func (*serveCmd) Help() string {
-	return "It migrates and checks first. Any number of replicas may share a database. " +
-		"SIGTERM closes the doors and drains; a second signal exits at once.\n\n" +
-		examples("onceward serve", "onceward serve --config /etc/onceward/onceward.yaml",
+	return "It checks everything, and then migrates. Any number of replicas may share a database. " +
+		"SIGHUP reloads the configuration. SIGTERM stops it once running work has finished; a second one exits at once.\n\n" +
+		examples("onceward serve", "onceward serve --config /etc/onceward/onceward.yaml --env-file secrets.env",
 			"onceward serve --listen :9080 --admin-listen 127.0.0.1:9081")
 }
 
 func (c *serveCmd) Run(ctx context.Context, env *environment) error {
-	cfg, err := env.loadWith(config.Given{Listen: c.Listen, AdminListen: c.AdminListen}, config.Everything)
+	ctx, hangups := hearHangups(ctx)
+	load := func() (*config.Config, error) {
+		return env.loadWith(config.Given{Listen: c.Listen, AdminListen: c.AdminListen}, config.Everything)
+	}
+	cfg, err := load()
 	if err != nil {
 		return err
 	}
-	log := env.logger(cfg.Log)
-	server, err := app.New(ctx, env.appOptions(cfg, log))
+	options := env.appOptions(env.logger(cfg.Log))
+	options.Listens = true
+	server, err := app.New(ctx, cfg, options)
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
-	return server.Serve(ctx, func(_, _ net.Addr) { env.flushLog() })
+	return server.Serve(ctx, func(_, _ net.Addr) {
+		env.flushLog()
+		go func() {
+			for range hangups {
+				if err := env.reload(ctx, server, load); unlessStopped(ctx, err) != nil {
+					server.Log.Error("the reload failed, and the previous configuration keeps running", zap.Error(err))
+				}
+			}
+		}()
+	})
 }
 
-func (env *environment) appOptions(cfg *config.Config, log *zap.Logger) app.Options {
-	return app.Options{Config: cfg, Log: log, Bindings: env.bindings, Version: version()}
+func (env *environment) appOptions(log *zap.Logger) app.Options {
+	return app.Options{Log: log, Bindings: env.bindings, Version: version()}
 }
 
 // unlessStopped drops the error of a start that a signal cut short.

@@ -4,6 +4,7 @@ import (
 	"encoding"
 	"errors"
 	"maps"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strconv"
@@ -159,7 +160,7 @@ func (d *decoder) scalar(n *node, v reflect.Value, at key) {
 		d.addf(at, "looks like a variable, but would be taken as it stands: write ${NAME}")
 		return
 	}
-	text, err := expand(n.text)
+	text, err := expand(n.text, filepath.Dir(d.cfg.file))
 	if _, unset := errors.AsType[*unsetError](err); unset && d.need == DatabaseOnly && onlyForServing(v.Type(), at) {
 		d.cfg.absent[dotted(at)] = true
 		return

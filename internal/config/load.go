@@ -8,7 +8,9 @@ import (
 	"io/fs"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // Need says how much of a configuration the caller will use.
@@ -43,7 +45,7 @@ func Parse(name string, text []byte, need Need) (*Config, error) {
 
 // Load reads and checks a configuration file, with the given settings in place of its own.
 func (g Given) Load(path string, need Need) (*Config, error) {
-	file, err := os.Open(path)
+	text, err := readAtMost(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		short := strings.TrimSuffix(path, ".yaml") + ".yml"
 		if _, err := os.Stat(short); err == nil {
@@ -52,11 +54,6 @@ func (g Given) Load(path string, need Need) (*Config, error) {
 		return nil, fmt.Errorf("%s: %w: write one with `onceward init PROVIDER`, name another with --config, "+
 			"or try `onceward dev`", path, fs.ErrNotExist)
 	}
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(file, int64(MaxFile)+1))
 	if err != nil {
 		return nil, err
 	}
@@ -90,4 +87,34 @@ func (g Given) Parse(name string, text []byte, need Need) (*Config, error) {
 		return nil, err
 	}
 	return cfg, nil
+}
+
+// readText reads a small file that a person or a tool has saved.
+func readText(path string) (string, error) {
+	raw, err := readAtMost(path)
+	if err != nil {
+		return "", err
+	}
+	return plainText(path, raw)
+}
+
+// readAtMost reads one byte past MaxFile, so that a larger file shows.
+func readAtMost(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	return io.ReadAll(io.LimitReader(file, int64(MaxFile)+1))
+}
+
+// plainText gives text without a byte order mark, and with one kind of line end.
+func plainText(name string, raw []byte) (string, error) {
+	if Size(len(raw)) > MaxFile {
+		return "", fmt.Errorf("%s: larger than %s, the limit for a configuration", name, MaxFile)
+	}
+	if !utf8.Valid(raw) || slices.Contains(raw, 0) {
+		return "", fmt.Errorf("%s: not UTF-8 text: save it as UTF-8", name)
+	}
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(raw), "\ufeff")), nil
 }

@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
@@ -52,13 +50,10 @@ type treeBuilder struct {
 }
 
 func parseTree(file string, raw []byte) (*node, error) {
-	if Size(len(raw)) > MaxFile {
-		return nil, fmt.Errorf("%s: larger than %s, the limit for a configuration", file, MaxFile)
+	text, err := plainText(file, raw)
+	if err != nil {
+		return nil, err
 	}
-	if !utf8.Valid(raw) || slices.Contains(raw, 0) {
-		return nil, fmt.Errorf("%s: not UTF-8 text: save it as UTF-8", file)
-	}
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(raw), "\ufeff"))
 	b := treeBuilder{file: file, anchors: map[string]*node{}}
 	tokens := lexer.Tokenize(text)
 	if b.checkTokens(tokens); b.err != nil {

@@ -1,29 +1,52 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 )
 
 // reference matches an escape, a variable, or the start of a malformed one. The escape needs a name
 // after it, which leaves SQL such as $${"a":1}$$ alone.
-var reference = regexp.MustCompile(`\$\$\{[A-Za-z_]?|\$\{(?:([A-Za-z_]\w*)(:-[^{}]*)?\})?`)
+var reference = regexp.MustCompile(`\$\$\{[A-Za-z_]?|\$\{(?:(?:[A-Za-z_]\w*(?::-[^{}]*)?|file:[^{}]+)\})?`)
 
 // foreignReference matches a secret that is a variable in another tool's syntax. Anybody could guess that text.
 var foreignReference = regexp.MustCompile(`^(\w+ )?(\$[A-Za-z_]\w*|\$\(\w+\)|%\w+%|\$?\{\{[\w. ]+\}\}|\{\w+\})$`)
 
-// unsetError is a variable that is unset or empty.
-type unsetError struct{ name string }
+// unsetError is a variable or a file that gives no value.
+type unsetError struct{ error }
 
-func (e *unsetError) Error() string {
-	return fmt.Sprintf("the variable %[1]s is not set, or is empty: export %[1]s=... (or give a default, as in ${%[1]s:-value})", e.name)
+// lookUp gives the value of NAME, or of file:PATH from a folder. It is empty if the variable or the file is missing.
+func lookUp(name, folder string) (string, error) {
+	path, isFile := strings.CutPrefix(name, "file:")
+	if !isFile {
+		return os.Getenv(name), nil
+	}
+	if path = strings.TrimSpace(path); !filepath.IsAbs(path) {
+		path = filepath.Join(folder, path)
+	}
+	text, err := readText(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return text, err
 }
 
-// expand replaces ${NAME} and ${NAME:-default} in one value. What a variable holds is never read again, as YAML or for variables.
-func expand(text string) (string, error) {
+func missing(name string) error {
+	if path, isFile := strings.CutPrefix(name, "file:"); isFile {
+		return fmt.Errorf("the file %s is missing or empty: write the value into it (a relative path starts beside the configuration)", path)
+	}
+	return fmt.Errorf("the variable %[1]s is not set, or is empty: export %[1]s=... (or give a default, as in ${%[1]s:-value})", name)
+}
+
+// expand replaces ${NAME} and ${file:PATH}, each with an optional :-default, in one value. What
+// they hold is never read again, as YAML or for variables.
+func expand(text, folder string) (string, error) {
 	var first error
 	fail := func(err error) {
 		if first == nil {
@@ -37,16 +60,17 @@ func expand(text string) (string, error) {
 		case strings.HasPrefix(match, "$$"):
 			return match[1:]
 		case match == "${":
-			fail(errors.New("a malformed variable: write ${NAME} or ${NAME:-default}, or $${NAME} for the text itself"))
+			fail(errors.New("a malformed variable: write ${NAME}, ${NAME:-default} or ${file:PATH}, or $${NAME} for the text itself"))
 			return ""
 		}
 		name, fallback, hasFallback := strings.Cut(match[2:len(match)-1], ":-")
-		// A secret made with `echo` or read from a file ends in a line break that nobody meant.
-		if value := strings.TrimRight(os.Getenv(name), "\r\n"); value != "" {
+		value, err := lookUp(name, folder)
+		// A secret made with `echo` ends in a line break that nobody meant.
+		if value = strings.TrimRight(value, "\r\n"); value != "" {
 			return value
 		}
-		if !hasFallback {
-			fail(&unsetError{name})
+		if err != nil || !hasFallback {
+			fail(&unsetError{cmp.Or(err, missing(name))})
 		}
 		return fallback
 	})

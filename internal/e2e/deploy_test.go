@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/onceward/onceward/internal/dispatch"
+	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/testbed"
 )
 
@@ -87,7 +87,9 @@ func TestGracePeriodsOutlastTheDrain(t *testing.T) {
 		return time.Duration(number) * time.Second
 	}
 	// Closing takes up to five seconds after the drain.
-	const longestStop = dispatch.DrainTimeout + 5*time.Second
+	slowest, err := config.Parse("slowest", []byte("database: x\napis: {a: {path: /a, upstream: 'http://a', timeout: 1h}}"), config.Everything)
+	testbed.Must(t, err)
+	longestStop := time.Duration(slowest.Drain) + 5*time.Second
 	const deployment = "deploy/kubernetes/deployment.yaml"
 	for name, grace := range map[string]time.Duration{
 		"systemd":    seconds("unit", "TimeoutStopSec="),

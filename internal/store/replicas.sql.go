@@ -32,13 +32,14 @@ func (q *Queries) EndStalledWork(ctx context.Context) (int64, error) {
 	return ended, err
 }
 
-const heartbeat = `-- name: Heartbeat :exec
+const heartbeat = `-- name: Heartbeat :one
 insert into onceward.replicas (id, host, version, functions, deployment, handler_ids, open_breakers, problems)
 overriding system value
 values ($1, $2, $3, $4, $5, $6, $7, $8)
 on conflict (id) do update
 set seen_at = now(), functions = excluded.functions, deployment = excluded.deployment, handler_ids = excluded.handler_ids,
     open_breakers = excluded.open_breakers, problems = excluded.problems
+returning digest
 `
 
 type HeartbeatParams struct {
@@ -52,8 +53,8 @@ type HeartbeatParams struct {
 	Problems     []string
 }
 
-func (q *Queries) Heartbeat(ctx context.Context, arg HeartbeatParams) error {
-	_, err := q.db.Exec(ctx, heartbeat,
+func (q *Queries) Heartbeat(ctx context.Context, arg HeartbeatParams) (string, error) {
+	row := q.db.QueryRow(ctx, heartbeat,
 		arg.ID,
 		arg.Host,
 		arg.Version,
@@ -63,24 +64,34 @@ func (q *Queries) Heartbeat(ctx context.Context, arg HeartbeatParams) error {
 		arg.OpenBreakers,
 		arg.Problems,
 	)
-	return err
+	var digest string
+	err := row.Scan(&digest)
+	return digest, err
 }
 
 const joinReplicas = `-- name: JoinReplicas :one
 with forgotten as (
     delete from onceward.replicas where seen_at < now() - interval '1 hour'
 )
-insert into onceward.replicas (host, version, handler_ids) values ($1, $2, $3) returning id
+insert into onceward.replicas (host, version, functions, deployment, handler_ids)
+values ($1, $2, $3, $4, '{}')
+returning id
 `
 
 type JoinReplicasParams struct {
 	Host       string
 	Version    string
-	HandlerIds []int32
+	Functions  string
+	Deployment string
 }
 
 func (q *Queries) JoinReplicas(ctx context.Context, arg JoinReplicasParams) (int32, error) {
-	row := q.db.QueryRow(ctx, joinReplicas, arg.Host, arg.Version, arg.HandlerIds)
+	row := q.db.QueryRow(ctx, joinReplicas,
+		arg.Host,
+		arg.Version,
+		arg.Functions,
+		arg.Deployment,
+	)
 	var id int32
 	err := row.Scan(&id)
 	return id, err

@@ -1,0 +1,128 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/onceward/onceward/internal/broker"
+	"github.com/onceward/onceward/internal/catalog"
+	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/consumer"
+	"github.com/onceward/onceward/internal/dispatch"
+	"github.com/onceward/onceward/internal/idempotency"
+	"github.com/onceward/onceward/internal/problem"
+	"github.com/onceward/onceward/internal/retention"
+	"github.com/onceward/onceward/internal/webhook"
+)
+
+// generation is what one configuration makes. It does not change once it is registered, and a
+// request that began in it ends in it.
+type generation struct {
+	config     *config.Config
+	catalog    *catalog.Catalog
+	dispatcher *dispatch.Dispatcher
+	webhooks   *webhook.Door
+	gateway    http.Handler
+	consumers  map[string]*consumer.Door
+	admin      http.Handler
+
+	// stop begins its drain. It is nil until the generation has started.
+	stop context.CancelFunc
+}
+
+// newGeneration needs no database, and starts nothing.
+func (a *App) newGeneration(cfg *config.Config) (g *generation, err error) {
+	g = &generation{config: cfg}
+	if g.catalog, err = catalog.Compile(cfg); err != nil {
+		return nil, err
+	}
+	g.dispatcher, err = dispatch.New(dispatch.Options{
+		DB: a.db, Config: cfg, Catalog: g.catalog, Bindings: a.Bindings, JetStream: a.js,
+		Log: a.Log, Telemetry: a.telemetry, Problems: &a.problems, Shared: &a.handlers,
+	})
+	if err != nil {
+		return nil, err
+	}
+	g.webhooks, err = webhook.New(webhook.Options{
+		Catalog: g.catalog, Inbox: a.inbox, Log: a.Log, Budget: a.bodies, JetStream: a.js, Spool: cfg.Spool,
+	})
+	if err != nil {
+		return nil, cfg.Locate(err)
+	}
+	gateway, err := idempotency.NewGateway(idempotency.Options{Service: a.keys, APIs: cfg.APIs})
+	if err != nil {
+		return nil, cfg.Locate(err)
+	}
+	g.gateway = gateway.Wrap(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		problem.Write(w, http.StatusNotFound, "not-found", "Nothing is served here. Webhooks go to "+webhook.Prefix+"{source}.")
+	}))
+	g.admin, err = a.newAdmin(g)
+	return g, err
+}
+
+// checkGeneration changes nothing, and works before a migration.
+func (a *App) checkGeneration(ctx context.Context, g *generation) error {
+	if longest, owner := g.config.LongestCall(); g.config.Drain < longest {
+		a.Log.Warn("drain is shorter than a timeout, so a deploy can cut off a call: raise drain, or leave it out",
+			zap.Stringer("drain", g.config.Drain), zap.Stringer("timeout", longest), zap.String("of", owner))
+	}
+	return errors.Join(g.dispatcher.Check(ctx), g.catalog.Check(ctx, a.db, catalog.Forget{}))
+}
+
+func (a *App) checkStreams(ctx context.Context, g *generation) error {
+	var problems []error
+	for name, door := range a.openConsumers(g) {
+		if err := door.Check(ctx); errors.Is(err, broker.ErrUnsafe) {
+			problems = append(problems, g.config.Locate(err, "sources", name, "jetstream"))
+		} else if err != nil {
+			a.Log.Warn("the stream cannot be read yet", zap.String("source", name), zap.Error(err))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// openConsumers needs the sources' IDs and scopes.
+func (a *App) openConsumers(g *generation) map[string]*consumer.Door {
+	doors := map[string]*consumer.Door{}
+	for name, source := range g.catalog.Sources {
+		if source.Config.JetStream != nil {
+			doors[name] = consumer.New(source, a.js, a.inbox, a.Log)
+		}
+	}
+	return doors
+}
+
+func (a *App) register(ctx context.Context, g *generation) error {
+	if err := g.catalog.Register(ctx, a.db, catalog.Forget{}); err != nil {
+		return err
+	}
+	g.consumers = a.openConsumers(g)
+	return nil
+}
+
+// start begins a generation's background work. The caller holds a.changing.
+func (a *App) start(g *generation) {
+	ctx, stop := context.WithCancel(context.Background())
+	g.stop = stop
+	var parts sync.WaitGroup
+	parts.Go(func() { g.dispatcher.Run(ctx) })
+	parts.Go(func() { g.webhooks.Run(ctx) })
+	parts.Go(func() { retention.Run(ctx, retention.Options{DB: a.db, Catalog: g.catalog, Log: a.Log}) })
+	for _, door := range g.consumers {
+		parts.Go(func() { door.Run(ctx) })
+	}
+	a.running.Go(parts.Wait)
+}
+
+// drain has a generation start nothing more, and finish what is running. The caller holds a.changing.
+func (a *App) drain(g *generation) {
+	g.stop()
+	if end := time.Now().Add(time.Duration(g.config.Drain)); end.After(a.drainedBy) {
+		a.drainedBy = end
+	}
+}
