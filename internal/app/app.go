@@ -19,6 +19,7 @@ import (
 	"github.com/onceward/onceward/internal/broker"
 	"github.com/onceward/onceward/internal/budget"
 	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/consumer"
 	"github.com/onceward/onceward/internal/dispatch"
 	"github.com/onceward/onceward/internal/handler"
 	"github.com/onceward/onceward/internal/health"
@@ -49,6 +50,7 @@ type App struct {
 
 	db        *store.DB
 	js        jetstream.JetStream
+	streams   *broker.Client
 	telemetry *telemetry.Telemetry
 	inbox     *inbox.Inbox
 	keys      *idempotency.Service
@@ -75,6 +77,9 @@ func New(ctx context.Context, cfg *config.Config, options Options) (*App, error)
 	a := &App{Options: options}
 	g, err := a.check(ctx, cfg)
 	if err == nil {
+		err = a.refuseForeignStreams(ctx, g)
+	}
+	if err == nil {
 		err = a.begin(ctx, g)
 	}
 	if err != nil {
@@ -93,7 +98,12 @@ func Check(ctx context.Context, cfg *config.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	return a.checkStreams(ctx, g)
+	if a.streams != nil {
+		if err := a.streams.Check(ctx); err != nil {
+			return cfg.Locate(err, "nats")
+		}
+	}
+	return errors.Join(a.checkStreams(ctx, g)...)
 }
 
 func (a *App) check(ctx context.Context, cfg *config.Config) (*generation, error) {
@@ -141,6 +151,7 @@ func (a *App) open(ctx context.Context, cfg *config.Config) (err error) {
 		if a.js, err = broker.Connect(cfg.NATS, a.Log); err != nil {
 			return cfg.Locate(err, "nats")
 		}
+		a.streams = consumer.NewClient(a.js, a.db, cfg.NATS)
 	}
 	if a.telemetry, err = telemetry.New(ctx); err != nil {
 		return err

@@ -3,7 +3,9 @@ package app
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -49,7 +51,7 @@ func (a *App) newGeneration(cfg *config.Config) (g *generation, err error) {
 		return nil, err
 	}
 	g.webhooks, err = webhook.New(webhook.Options{
-		Catalog: g.catalog, Inbox: a.inbox, Log: a.Log, Budget: a.bodies, JetStream: a.js, Spool: cfg.Spool,
+		Catalog: g.catalog, Inbox: a.inbox, Log: a.Log, Budget: a.bodies, JetStream: a.streams, Spool: cfg.Spool,
 	})
 	if err != nil {
 		return nil, cfg.Locate(err)
@@ -74,16 +76,24 @@ func (a *App) checkGeneration(ctx context.Context, g *generation) error {
 	return errors.Join(g.dispatcher.Check(ctx), g.catalog.Check(ctx, a.db, catalog.Forget{}))
 }
 
-func (a *App) checkStreams(ctx context.Context, g *generation) error {
-	var problems []error
-	for name, door := range a.openConsumers(g) {
-		if err := door.Check(ctx); errors.Is(err, broker.ErrUnsafe) {
-			problems = append(problems, g.config.Locate(err, "sources", name, "jetstream"))
-		} else if err != nil {
-			a.Log.Warn("the stream cannot be read yet", zap.String("source", name), zap.Error(err))
-		}
+// checkStreams changes nothing. Some of its errors may be nil.
+func (a *App) checkStreams(ctx context.Context, g *generation) []error {
+	doors, problems := a.openConsumers(g), []error{g.config.Locate(g.webhooks.CheckSpool(ctx))}
+	for _, name := range slices.Sorted(maps.Keys(doors)) {
+		problems = append(problems, g.config.Locate(doors[name].Check(ctx)))
 	}
-	return errors.Join(problems...)
+	return problems
+}
+
+// refuseForeignStreams fails for a consumer or spool of another installation. Any other trouble
+// with a stream must not keep a server from taking webhooks, and shows in "status".
+func (a *App) refuseForeignStreams(ctx context.Context, g *generation) error {
+	if a.js == nil || !a.js.Conn().IsConnected() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	return errors.Join(slices.DeleteFunc(a.checkStreams(ctx, g), func(err error) bool { return !errors.Is(err, broker.ErrForeign) })...)
 }
 
 // openConsumers needs the sources' IDs and scopes.
@@ -91,7 +101,7 @@ func (a *App) openConsumers(g *generation) map[string]*consumer.Door {
 	doors := map[string]*consumer.Door{}
 	for name, source := range g.catalog.Sources {
 		if source.Config.JetStream != nil {
-			doors[name] = consumer.New(source, a.js, a.inbox, a.Log)
+			doors[name] = consumer.New(source, a.streams, a.inbox, a.Log)
 		}
 	}
 	return doors
@@ -102,7 +112,10 @@ func (a *App) register(ctx context.Context, g *generation) error {
 		return err
 	}
 	g.consumers = a.openConsumers(g)
-	return nil
+	if err := consumer.Claim(ctx, g.consumers); err != nil {
+		return g.config.Locate(err)
+	}
+	return g.config.Locate(g.webhooks.ClaimSpool(ctx))
 }
 
 // start begins a generation's background work. The caller holds a.changing.

@@ -53,6 +53,9 @@ func (a *App) swap(ctx context.Context, cfg *config.Config) error {
 	if err := a.checkGeneration(ctx, g); err != nil {
 		return err
 	}
+	if err := a.refuseForeignStreams(ctx, g); err != nil {
+		return err
+	}
 	if err := a.register(ctx, g); err != nil {
 		return err
 	}

@@ -2,8 +2,10 @@
 package catalog
 
 import (
+	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/onceward/onceward/internal/config"
@@ -85,4 +87,9 @@ func (c *Catalog) addHandler(name string) error {
 	h.Source.Handlers = append(h.Source.Handlers, h)
 	c.Handlers[name] = h
 	return nil
+}
+
+// Durable names the consumer of a source that has jetstream settings. The default survives a rename of the source.
+func (s *Source) Durable() string {
+	return cmp.Or(s.Config.JetStream.Durable, "onceward_"+strings.NewReplacer("#", "_", ".", "_").Replace(s.Scope))
 }

@@ -84,7 +84,7 @@ func (s *Source) describe() fileSource {
 		described.Identity = s.Identifier.Rule()
 	}
 	if js := s.Config.JetStream; js != nil {
-		described.Stream, described.Durable, described.Subject = js.Stream, js.Durable, js.Subject
+		described.Stream, described.Durable, described.Subject = js.Stream, s.Durable(), js.Subject
 	}
 	return described
 }

@@ -30,18 +30,21 @@ type sourceRouting struct {
 
 // Refresh loads the routes, unless Postgres still has the version that is loaded.
 func (c *Catalog) Refresh(ctx context.Context, q *store.Queries) error {
-	known := c.routing.Load()
-	row, err := q.ReadRouting(ctx, known.version)
-	if err != nil || row.Files == nil {
-		return err
+	for {
+		known := c.routing.Load()
+		row, err := q.ReadRouting(ctx, known.version)
+		if err != nil || row.Files == nil {
+			return err
+		}
+		var files []file
+		if err := json.Unmarshal(row.Files, &files); err != nil {
+			return fmt.Errorf("the table onceward.routing is damaged: %w", err)
+		}
+		// Of two callers that race, the loser cannot tell whose version is the newer, and reads again.
+		if c.routing.CompareAndSwap(known, c.gather(row.Version, files)) {
+			return nil
+		}
 	}
-	var files []file
-	if err := json.Unmarshal(row.Files, &files); err != nil {
-		return fmt.Errorf("the table onceward.routing is damaged: %w", err)
-	}
-	// If two callers race, the loser's version may be the older. Admission then finds that out, and asks again.
-	c.routing.Store(c.gather(row.Version, files))
-	return nil
 }
 
 // RoutesOnly gives a source that the file may lack, good only for routing its stored events.
