@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -30,10 +31,18 @@ type Options struct {
 	NATSGone, PostgresGone time.Duration
 	// Takeover is how long the work of a stopped replica may wait.
 	Takeover time.Duration
-	Spool    bool
+	// Acceptance is how long a replica may go on refusing webhooks after a fault.
+	Acceptance time.Duration
+	// Latency is added to each round trip between a replica and Postgres.
+	Latency time.Duration
+	// Shops is the number of further sources, each with two handlers. Run needs at least one.
+	Shops int
+	Spool bool
 
 	// Replica is a build of ReplicaPackage. Broker is any nats-server, or empty for the one in go.mod.
 	Replica, Broker string
+	// Previous, if set, is the build on which the replicas start. The run upgrades them to Replica.
+	Previous string
 	// Postgres is the folder of its programs, or empty for the installed one.
 	Postgres string
 	// PgBouncer puts it before Postgres, in transaction mode.
@@ -68,7 +77,12 @@ func (s *stage) loadAndBreak(ctx context.Context) error {
 	stop, sent := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(sent)
+		working, rest := context.WithCancel(sending)
+		var application sync.WaitGroup
+		application.Go(func() { s.runApplication(working) })
 		s.load(sending, stop)
+		rest()
+		application.Wait()
 	}()
 	s.say("sending")
 	err := s.injectFaults(ctx)
@@ -98,7 +112,7 @@ func (s *stage) judge(ctx context.Context) (*Report, error) {
 		return nil, err
 	}
 	audit{
-		evidence: found, findings: &s.findings, events: s.traffic.events, releases: s.releases,
+		evidence: found, findings: &s.findings, events: s.traffic.events, lost: s.lost, releases: s.releases,
 		ordered: func(e *event) bool { return !s.Spool || e.lane >= lanes },
 	}.run()
 	postgres, err := s.db.version(ctx)

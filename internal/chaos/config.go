@@ -3,9 +3,9 @@ package chaos
 import (
 	"bytes"
 	_ "embed" // For the schema and the configuration.
+	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"text/template"
 )
@@ -22,6 +22,7 @@ var (
 type release struct {
 	Number int
 	Spool  bool
+	Shops  []source
 }
 
 // Name is what a renamed handler is called in this release.
@@ -51,11 +52,11 @@ func lastingName(handler string) string {
 	return name
 }
 
-func (r release) write(dir string) (file string, err error) {
+// configure replaces a replica's file at one stroke, since its supervisor may start it at any time.
+func (s *stage) configure(r *replica, number int) error {
 	var text bytes.Buffer
-	if err := configTemplate.Execute(&text, r); err != nil {
-		return "", err
+	if err := configTemplate.Execute(&text, release{Number: number, Spool: s.Spool, Shops: s.shops}); err != nil {
+		return err
 	}
-	file = filepath.Join(dir, fmt.Sprintf("onceward-%d.yaml", r.Number))
-	return file, os.WriteFile(file, text.Bytes(), 0o600)
+	return errors.Join(os.WriteFile(r.config+".new", text.Bytes(), 0o600), os.Rename(r.config+".new", r.config))
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -25,24 +26,37 @@ type database struct {
 	password string
 	servers  int
 
-	primary, standby       *devstack.Postgres
-	primaryDir, standbyDir string
+	// mountsDisks gives each server a disk that can fill up.
+	mountsDisks bool
+	settings    map[string]string
+
+	primary, standby         *devstack.Postgres
+	primaryDisk, standbyDisk *disk
 	// front always leads to the primary, and replication from the standby to it.
 	front, replication *link
-	// followers are all the links that a failover moves.
-	followers []*link
+	// entrances are the links by which the replicas, or their PgBouncer, reach the primary.
+	entrances []*link
 	// pool is the harness's own way in.
 	pool *pgxpool.Pool
-	// down is set while a fault keeps the replicas from Postgres.
-	down atomic.Bool
+	// outages rises when a fault makes Postgres unusable and again when that ends, so it is odd in between.
+	outages atomic.Int64
 }
 
+// applicationRole is the application's and the replicas'. It has only the rights that the manual asks for.
+const applicationRole = "application"
+
 func (s *stage) openDatabase(ctx context.Context) (err error) {
-	d := &database{dir: s.Dir, bin: s.Postgres}
+	d := &database{dir: s.Dir, bin: s.Postgres, mountsDisks: slices.Contains(s.Faults, DiskFull)}
+	// Release 0.1.0 takes more connections than Postgres's default allows.
+	if d.settings = map[string]string{}; s.Previous == "" {
+		d.settings["max_connections"] = "100"
+	}
 	s.db = d
 	s.onClose(d.stop)
-	d.primaryDir = d.nextDir()
-	if d.primary, err = devstack.StartPostgres(ctx, devstack.PostgresOptions{Dir: d.primaryDir, Bin: d.bin}); err != nil {
+	if d.primaryDisk, err = d.nextDisk(); err != nil {
+		return err
+	}
+	if d.primary, err = d.start(ctx, d.primaryDisk); err != nil {
 		return err
 	}
 	address, err := url.Parse(d.primary.URL("postgres"))
@@ -50,47 +64,88 @@ func (s *stage) openDatabase(ctx context.Context) (err error) {
 		return err
 	}
 	d.password, _ = address.User.Password()
-	if d.front, err = s.linkToPrimary(ctx); err != nil {
+	if d.front, err = s.link(ctx, d.primary.Port(), 0); err != nil {
 		return err
 	}
-	if d.replication, err = s.linkToPrimary(ctx); err != nil {
+	if d.replication, err = s.link(ctx, d.primary.Port(), 0); err != nil {
 		return err
 	}
 	if d.pool, err = pgxpool.New(ctx, d.url(d.front.port)); err != nil {
 		return err
 	}
 	s.onClose(d.pool.Close)
-	for _, statement := range []string{schema, "alter system set synchronous_standby_names = '*'",
-		"alter system set wal_keep_size = '1GB'", "alter system set wal_retrieve_retry_interval = '200ms'", "select pg_reload_conf()"} {
-		if _, err := d.pool.Exec(ctx, statement); err != nil {
-			return err
-		}
+	d.settings["primary_conninfo"] = d.url(d.replication.port)
+	err = d.exec(ctx, schema,
+		fmt.Sprintf(`create role %[1]s login password '%s';
+			grant create on database postgres to %[1]s; grant all on accounts, effects to %[1]s`, applicationRole, d.password),
+		"alter system set synchronous_standby_names = '*'", "alter system set wal_keep_size = '1GB'",
+		"alter system set wal_retrieve_retry_interval = '200ms'", "select pg_reload_conf()")
+	if err != nil {
+		return err
 	}
 	return d.addStandby(ctx)
 }
 
-func (s *stage) linkToPrimary(ctx context.Context) (*link, error) {
-	l, err := newLink(ctx, s.db.primary.Port())
+func (d *database) exec(ctx context.Context, statements ...string) error {
+	for _, statement := range statements {
+		err := launch.Retry(ctx, func(ctx context.Context) error {
+			_, err := d.pool.Exec(ctx, statement)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *stage) link(ctx context.Context, target int, delay time.Duration) (*link, error) {
+	l, err := newLink(ctx, target, delay)
 	if err == nil {
 		s.onClose(l.close)
-		s.db.followers = append(s.db.followers, l)
 	}
 	return l, err
 }
 
-func (d *database) url(port int) string {
-	return fmt.Sprintf("postgres://postgres:%s@%s/postgres?sslmode=disable", d.password, devstack.Address(port))
+// entrance makes a way to the primary that is as long as one between two zones.
+func (s *stage) entrance(ctx context.Context) (*link, error) {
+	l, err := s.link(ctx, s.db.primary.Port(), s.Latency)
+	if err == nil {
+		s.db.entrances = append(s.db.entrances, l)
+	}
+	return l, err
 }
 
-func (d *database) nextDir() string {
+func (d *database) url(port int) string { return d.urlOf("postgres", port) }
+
+func (d *database) urlOf(role string, port int) string {
+	return fmt.Sprintf("postgres://%s:%s@%s/postgres?sslmode=disable", role, d.password, devstack.Address(port))
+}
+
+func (d *database) nextDisk() (*disk, error) {
 	d.servers++
-	return filepath.Join(d.dir, fmt.Sprintf("postgres-%d", d.servers))
+	dir := filepath.Join(d.dir, fmt.Sprintf("postgres-%d", d.servers))
+	if err := os.Mkdir(dir, 0o700); err != nil || !d.mountsDisks {
+		return &disk{dir: dir, unmount: func() {}}, err
+	}
+	mounted, err := mountDisk(dir)
+	if err != nil {
+		return nil, err
+	}
+	// The log must outlast the disk, and take messages while it is full.
+	return mounted, os.Symlink(dir+".log", filepath.Join(mounted.dir, "postgres.log"))
+}
+
+func (d *database) start(ctx context.Context, on *disk) (*devstack.Postgres, error) {
+	return devstack.StartPostgres(ctx, devstack.PostgresOptions{Dir: on.dir, Bin: d.bin, Settings: d.settings})
 }
 
 // addStandby copies the primary, whose commits wait until the copy follows it.
-func (d *database) addStandby(ctx context.Context) error {
-	d.standbyDir = d.nextDir()
-	data := filepath.Join(d.standbyDir, "data")
+func (d *database) addStandby(ctx context.Context) (err error) {
+	if d.standbyDisk, err = d.nextDisk(); err != nil {
+		return err
+	}
+	data := filepath.Join(d.standbyDisk.dir, "data")
 	// The PATH may hold links to only some of Postgres's programs.
 	server, err := filepath.EvalSymlinks(filepath.Join(d.primary.Bin(), "postgres"))
 	if err != nil {
@@ -105,47 +160,46 @@ func (d *database) addStandby(ctx context.Context) error {
 		return fmt.Errorf("pg_basebackup: %w\n%s", err, output)
 	}
 	err = errors.Join(os.WriteFile(filepath.Join(data, "standby.signal"), nil, 0o600),
-		os.WriteFile(filepath.Join(d.standbyDir, "password"), []byte(d.password), 0o600))
+		os.WriteFile(filepath.Join(d.standbyDisk.dir, "password"), []byte(d.password), 0o600))
 	if err != nil {
 		return err
 	}
-	d.standby, err = devstack.StartPostgres(ctx, devstack.PostgresOptions{
-		Dir: d.standbyDir, Bin: d.bin, Settings: map[string]string{"primary_conninfo": d.url(d.replication.port)},
-	})
-	if err != nil {
+	if d.standby, err = d.start(ctx, d.standbyDisk); err != nil {
 		return err
 	}
-	return d.awaitStandby(ctx)
+	return launch.Retry(ctx, d.streaming)
 }
 
-func (d *database) awaitStandby(ctx context.Context) error {
-	return launch.Retry(ctx, func(ctx context.Context) error {
-		return d.pool.QueryRow(ctx, "select from pg_stat_replication where sync_state = 'sync' and state = 'streaming'").Scan()
-	})
+// streaming fails unless the standby follows the primary, so that commits need not wait for it.
+func (d *database) streaming(ctx context.Context) error {
+	return d.pool.QueryRow(ctx, "select from pg_stat_replication where sync_state = 'sync' and state = 'streaming'").Scan()
 }
 
-// failOver loses the primary for good, along with all that it had not yet sent to the standby.
-func (d *database) failOver(ctx context.Context, lag time.Duration) error {
-	resume := silence(d.replication)
-	defer resume()
-	sleep(ctx, lag)
+// promote destroys the primary, along with all that the silenced replication has not passed on.
+func (d *database) promote(ctx context.Context, resumeReplication func()) error {
 	d.primary.Crash()
-	d.replication.cutAll()
-	resume()
-	if err := os.RemoveAll(filepath.Join(d.primaryDir, "data")); err != nil {
+	cutAll(d.replication)
+	resumeReplication()
+	if err := os.RemoveAll(filepath.Join(d.primaryDisk.dir, "data")); err != nil {
 		return err
 	}
-	d.primary, d.primaryDir, d.standby = d.standby, d.standbyDir, nil
-	for _, l := range d.followers {
-		l.target.Store(int64(d.primary.Port()))
-	}
-	err := launch.Retry(ctx, func(ctx context.Context) error {
-		return d.pool.QueryRow(ctx, "select where case when pg_is_in_recovery() then pg_promote() else true end").Scan()
-	})
-	if err != nil {
-		return fmt.Errorf("promoting the standby: %w", err)
-	}
+	d.primaryDisk.unmount()
+	d.primary, d.primaryDisk, d.standby, d.standbyDisk = d.standby, d.standbyDisk, nil, nil
+	aim(d.primary, d.front, d.replication)
+	return d.exec(ctx, "select where case when pg_is_in_recovery() then pg_promote() else true end")
+}
+
+// follow lets the replicas reach a new primary, and gives it a standby.
+func (d *database) follow(ctx context.Context) error {
+	aim(d.primary, d.entrances...)
 	return d.addStandby(ctx)
+}
+
+// aim leads the links' new connections to a server.
+func aim(server *devstack.Postgres, links ...*link) {
+	for _, l := range links {
+		l.target.Store(int64(server.Port()))
+	}
 }
 
 func (d *database) version(ctx context.Context) (string, error) {
@@ -159,6 +213,11 @@ func (d *database) stop() {
 	for _, server := range []*devstack.Postgres{d.standby, d.primary} {
 		if server != nil {
 			server.Crash()
+		}
+	}
+	for _, disk := range []*disk{d.standbyDisk, d.primaryDisk} {
+		if disk != nil {
+			disk.unmount()
 		}
 	}
 }

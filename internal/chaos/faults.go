@@ -28,11 +28,15 @@ var parts = [][]fault{
 		{name: "freeze-in-transaction", inject: (*stage).freezeInTransaction},
 		{name: "connection-lost", inject: (*stage).loseConnection},
 		{name: "rolling-restart", inject: (*stage).rollOut},
+		{name: "reload", inject: (*stage).reload},
 		{name: "fatal-handler", inject: (*stage).sendFatalEvent},
 	},
 	{
 		{name: "postgres-crash", inject: (*stage).crashPostgres},
 		{name: "postgres-failover", inject: (*stage).failOver},
+		{name: "lagging-failover", inject: (*stage).failOverLagging},
+		{name: "read-only", inject: (*stage).leadToStandby},
+		{name: DiskFull, inject: (*stage).fillDisk},
 		{name: "postgres-silent", inject: (*stage).silencePostgres},
 		{name: "postgres-gone", inject: (*stage).removePostgres, once: true},
 		{name: "commit-cut", inject: (*stage).cutCommits},
@@ -51,7 +55,11 @@ var parts = [][]fault{
 		{name: "target-down", inject: (*stage).takeTargetDown},
 	},
 	{
-		{name: "long-transaction", inject: (*stage).holdTransaction},
+		{name: "long-transaction", inject: (*stage).holdSnapshot},
+	},
+	{
+		{name: "rows-locked", inject: (*stage).lockRows},
+		{name: "table-locked", inject: (*stage).lockTable},
 	},
 }
 
@@ -68,6 +76,9 @@ func (s *stage) injectFaults(ctx context.Context) error {
 	end := time.Now().Add(s.Time)
 	running, ctx := errgroup.WithContext(ctx)
 	running.Go(func() error {
+		if s.Previous != "" {
+			return s.upgrade(ctx)
+		}
 		sleep(ctx, s.Time)
 		return nil
 	})
@@ -96,6 +107,7 @@ func (s *stage) deal(ctx context.Context, deck []fault, seed uint64, end time.Ti
 				return fmt.Errorf("%s: %w", f.name, err)
 			}
 			s.tally.countFault(f.name)
+			s.awaitAcceptance(ctx, f.name)
 		}
 		deck = slices.DeleteFunc(deck, func(f fault) bool { return f.once })
 	}

@@ -10,10 +10,14 @@ import (
 	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
-// outage stops the clock of takeovers until the returned function is called.
+// outage stops the clock of takeovers, and excuses refusals, until the returned function is called.
 func (s *stage) outage() (over func()) {
-	s.db.down.Store(true)
-	return func() { s.db.down.Store(false) }
+	s.db.outages.Add(1)
+	calm := disturb(s.replicas...)
+	return func() {
+		calm()
+		s.db.outages.Add(1)
+	}
 }
 
 func (s *stage) replicaLinks() (links []*link) {
@@ -38,12 +42,22 @@ func (s *stage) crashFor(ctx context.Context, length time.Duration) error {
 	if err := s.db.primary.Start(ctx); err != nil {
 		return err
 	}
-	return s.db.awaitStandby(ctx)
+	return launch.Retry(ctx, s.db.streaming)
 }
 
-func (s *stage) failOver(ctx context.Context, random *rand.Rand) error {
+// leadToStandby is a failover behind one address that is called off: for a while the address leads to a server that
+// is read-only, and the connections made meanwhile stay there.
+func (s *stage) leadToStandby(ctx context.Context, random *rand.Rand) error {
 	defer s.outage()()
-	return s.db.failOver(ctx, between(random, time.Second/2, 2*time.Second))
+	aim(s.db.standby, s.db.entrances...)
+	cutAll(s.db.entrances...)
+	sleep(ctx, between(random, 3*time.Second, 7*time.Second))
+	aim(s.db.primary, s.db.entrances...)
+	if s.PgBouncer {
+		// No client can close PgBouncer's own connections. An operator runs RECONNECT.
+		cutAll(s.db.entrances...)
+	}
+	return nil
 }
 
 // silencePostgres sometimes outlasts the replicas' own timeouts, so that statements which they
@@ -63,6 +77,7 @@ func (s *stage) silencePostgres(ctx context.Context, random *rand.Rand) error {
 
 // cutCommits cuts connections after a commit and before its answer, and others as their statements leave.
 func (s *stage) cutCommits(ctx context.Context, random *rand.Rand) error {
+	defer disturb(s.replicas...)()
 	length := between(random, 2*time.Second, 4*time.Second)
 	var drawing sync.Mutex
 	oneIn := func(n int) bool {
@@ -81,20 +96,4 @@ func (s *stage) cutCommits(ctx context.Context, random *rand.Rand) error {
 	}, s.replicaLinks()...)()
 	sleep(ctx, length)
 	return nil
-}
-
-// holdTransaction keeps a snapshot open, so that no finished row of the queue can be cleared away.
-func (s *stage) holdTransaction(ctx context.Context, _ *rand.Rand) error {
-	return launch.Retry(ctx, func(opening context.Context) error {
-		tx, err := s.db.pool.Begin(opening)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = tx.Rollback(ctx) }()
-		if _, err := tx.Exec(opening, "set transaction isolation level repeatable read; select pg_current_xact_id()"); err != nil {
-			return err
-		}
-		sleep(ctx, s.Time/3)
-		return nil
-	})
 }

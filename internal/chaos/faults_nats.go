@@ -19,13 +19,13 @@ func (s *stage) killLeader(ctx context.Context, random *rand.Rand) error {
 	var leader *launch.Node
 	err := launch.Retry(ctx, func(ctx context.Context) error {
 		stream, streamErr := s.nats.streamInfo(ctx, of.stream())
-		consumer, consumerErr := s.nats.consumer(ctx, of)
+		consumers, consumerErr := s.nats.consumers(ctx, of)
 		if err := errors.Join(streamErr, consumerErr); err != nil {
 			return err
 		}
 		name := stream.Cluster.Leader
 		if ofConsumer {
-			name = consumer.Cluster.Leader
+			name = consumers[0].Cluster.Leader
 		}
 		at := slices.IndexFunc(s.nats.Nodes, func(n *launch.Node) bool { return n.Name == name })
 		if at < 0 {
@@ -65,7 +65,11 @@ func (s *stage) removeNATS(ctx context.Context, _ *rand.Rand) error {
 func (s *stage) deleteConsumer(ctx context.Context, random *rand.Rand) error {
 	of := pick(random, payments, orders)
 	return launch.Retry(ctx, func(ctx context.Context) error {
-		return s.nats.JetStream.DeleteConsumer(ctx, of.stream(), of.durable())
+		consumers, err := s.nats.consumers(ctx, of)
+		if err != nil {
+			return err
+		}
+		return s.nats.JetStream.DeleteConsumer(ctx, of.stream(), consumers[0].Name)
 	})
 }
 

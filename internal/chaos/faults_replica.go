@@ -33,6 +33,7 @@ func (s *stage) stopReplica(ctx context.Context, r *replica, signal syscall.Sign
 	if err := s.awaitReady(ctx, r); err != nil {
 		return err
 	}
+	defer disturb(r)()
 	if inTransaction {
 		caught, release, err := r.catchInTransaction(ctx)
 		if err != nil {
@@ -59,6 +60,7 @@ func (s *stage) stopReplica(ctx context.Context, r *replica, signal syscall.Sign
 // Its replica stays healthy, and Postgres keeps its locks.
 func (s *stage) loseConnection(ctx context.Context, random *rand.Rand) error {
 	r, midMessage := pick(random, s.replicas...), random.IntN(2) == 0
+	defer disturb(r)()
 	caught, release, err := r.catchInTransaction(ctx)
 	if err != nil {
 		return err
@@ -129,7 +131,7 @@ func (s *stage) awaitTakeover(ctx context.Context, whose string) error {
 	}
 	var took time.Duration
 	for left, last := len(seqs), time.Now(); left > 0 && sleep(ctx, 250*time.Millisecond); last = time.Now() {
-		if s.db.down.Load() || s.db.pool.QueryRow(ctx, untouchedWork, seqs, handlers, versions).Scan(&left) != nil {
+		if s.db.outages.Load()%2 == 1 || s.db.pool.QueryRow(ctx, untouchedWork, seqs, handlers, versions).Scan(&left) != nil {
 			continue
 		}
 		if took += time.Since(last); took > s.Takeover && left > 0 {
@@ -147,6 +149,7 @@ func (s *stage) terminateReplica(ctx context.Context, random *rand.Rand) error {
 }
 
 func (s *stage) restart(ctx context.Context, r *replica) error {
+	defer disturb(r)()
 	r.held.Lock()
 	inTime := r.process.Load().End(syscall.SIGTERM, s.Takeover)
 	r.held.Unlock()
@@ -156,28 +159,14 @@ func (s *stage) restart(ctx context.Context, r *replica) error {
 	return s.awaitReady(ctx, r)
 }
 
-// rollOut restarts one replica after another on the next release of the configuration.
-func (s *stage) rollOut(ctx context.Context, _ *rand.Rand) error {
-	config, err := release{Number: len(s.releases) + 1, Spool: s.Spool}.write(s.Dir)
-	if err != nil {
-		return err
-	}
-	for _, r := range s.replicas {
-		r.config.Store(&config)
-		if err := s.restart(ctx, r); err != nil {
-			return err
-		}
-		sleep(ctx, time.Second)
-	}
-	s.releases = append(s.releases, s.traffic.eventCount())
-	return nil
-}
-
 // sendFatalEvent kills each replica that tries the event, until it is a dead letter.
 func (s *stage) sendFatalEvent(ctx context.Context, _ *rand.Rand) error {
+	defer disturb(s.replicas...)()
 	e := s.traffic.newEvent(payments, 0, fatal)
-	insist(ctx, s.postWebhook, e, e.original())
 	err := launch.Retry(ctx, func(ctx context.Context) error {
+		// It is sent each time, in case a lagging standby has lost it.
+		insist(ctx, s.postWebhook, e, e.original())
+		sleep(ctx, time.Second)
 		return s.db.pool.QueryRow(ctx, `select from onceward.dead_letters l join onceward.events e on e.seq = l.event_seq
 			where l.type = 'fatal' and e.event_id = $1`, e.id()).Scan()
 	})

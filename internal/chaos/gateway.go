@@ -21,6 +21,8 @@ type keyed struct {
 	key string
 	// answer is the first that the gateway gave as the upstream's.
 	answer atomic.Pointer[answer]
+	// other is one that differed from it.
+	other atomic.Pointer[answer]
 }
 
 func (t *traffic) nextKey(random *rand.Rand) *keyed {
@@ -43,12 +45,12 @@ func (s *stage) callGateway(ctx context.Context, _ int, random *rand.Rand) {
 func (s *stage) askGateway(ctx context.Context, k *keyed) (answered bool) {
 	header := http.Header{"Authorization": {"Bearer chaos"}, "Idempotency-Key": {k.key}}
 	for more := true; more; more = sleep(ctx, resendPause) {
-		got, err := s.post(ctx, "/"+gatewayHandler, header, []byte(`{"amount":1}`))
+		got, err := s.post(ctx, s.nextReplica(), "/"+gatewayHandler, header, []byte(`{"amount":1}`))
 		switch {
 		case err != nil:
 		case got.status == http.StatusCreated || got.status == http.StatusTemporaryRedirect:
 			if !k.answer.CompareAndSwap(nil, &got) && *k.answer.Load() != got {
-				s.findings.add(NothingLost, "key %s was answered %v, and then %v", k.key, *k.answer.Load(), got)
+				k.other.Store(&got)
 			}
 			return true
 		case strings.Contains(got.body, "key-held"):
@@ -86,6 +88,9 @@ func (s *stage) auditKeys(ctx context.Context) (held int, err error) {
 	for i, k := range s.traffic.keys {
 		first, acted := k.answer.Load(), acts[effect{gatewayHandler, k.key}]
 		switch {
+		case s.lost.mayRepeat(effect{gatewayHandler, k.key}):
+		case k.other.Load() != nil:
+			s.findings.add(NothingLost, "key %s was answered %v, and then %v", k.key, *first, *k.other.Load())
 		case acted > 1:
 			s.findings.add(OutsideOnce, "the upstream acted %d times on key %s", acted, k.key)
 		case first != nil && !answered[i]:

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/onceward/onceward/internal/devstack"
 )
@@ -16,7 +17,9 @@ type link struct {
 	port     int
 	listener net.Listener
 	target   atomic.Int64
-	taps     atomic.Pointer[[]*tap]
+	// delay is added to what clients send, and so to each round trip.
+	delay time.Duration
+	taps  atomic.Pointer[[]*tap]
 
 	mu    sync.Mutex
 	wires map[*wire]bool
@@ -61,7 +64,7 @@ func (w *wire) cut() {
 	_ = w.server.Close()
 }
 
-func newLink(ctx context.Context, target int) (*link, error) {
+func newLink(ctx context.Context, target int, delay time.Duration) (*link, error) {
 	port, err := devstack.FreePort()
 	if err != nil {
 		return nil, err
@@ -70,7 +73,7 @@ func newLink(ctx context.Context, target int) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &link{port: port, listener: listener, wires: map[*wire]bool{}}
+	l := &link{port: port, listener: listener, delay: delay, wires: map[*wire]bool{}}
 	l.target.Store(int64(target))
 	l.taps.Store(new([]*tap))
 	go func() {
@@ -98,15 +101,39 @@ func (l *link) carry(ctx context.Context, client net.Conn) {
 	l.mu.Unlock()
 }
 
-func (l *link) pump(w *wire, from, to net.Conn) {
-	buffer := make([]byte, 32<<10)
-	c := &chunk{wire: w, fromServer: from == w.server}
-	for {
-		n, err := from.Read(buffer)
-		if err != nil {
-			break
+// arrival is one read, and when it was made.
+type arrival struct {
+	bytes []byte
+	at    time.Time
+}
+
+// readAhead reads while earlier bytes wait out their delay, so that delays overlap as they do in a network.
+func readAhead(from net.Conn, stop <-chan struct{}) <-chan arrival {
+	arrivals := make(chan arrival, 16)
+	go func() {
+		defer close(arrivals)
+		buffer := make([]byte, 64<<10)
+		for n, err := from.Read(buffer); err == nil; n, err = from.Read(buffer) {
+			select {
+			case arrivals <- arrival{bytes.Clone(buffer[:n]), time.Now()}:
+			case <-stop:
+				return
+			}
 		}
-		c.bytes = buffer[:n]
+	}()
+	return arrivals
+}
+
+func (l *link) pump(w *wire, from, to net.Conn) {
+	stop := make(chan struct{})
+	defer close(stop)
+	c := &chunk{wire: w, fromServer: from == w.server}
+	for a := range readAhead(from, stop) {
+		if !c.fromServer {
+			time.Sleep(time.Until(a.at.Add(l.delay)))
+		}
+		c.bytes = a.bytes
+		n := len(c.bytes)
 		if c.fromServer && bytes.HasSuffix(c.bytes[:n-1], readyForQuery) {
 			w.inTransaction.Store(c.bytes[n-1] == 'T')
 		}
@@ -125,18 +152,20 @@ func (l *link) pump(w *wire, from, to net.Conn) {
 	}
 }
 
-// cutAll ends every connection, with whatever it had not passed on.
-func (l *link) cutAll() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for w := range l.wires {
-		w.cut()
+// cutAll ends every connection of the links, with whatever it had not passed on.
+func cutAll(links ...*link) {
+	for _, l := range links {
+		l.mu.Lock()
+		for w := range l.wires {
+			w.cut()
+		}
+		l.mu.Unlock()
 	}
 }
 
 func (l *link) close() {
 	_ = l.listener.Close()
-	l.cutAll()
+	cutAll(l)
 }
 
 // tapAll sets a tap on links until the returned function is called.

@@ -35,7 +35,7 @@ func list[T any](ctx context.Context, s *stage, args ...string) ([]T, error) {
 func (s *stage) awaitIdle(ctx context.Context) error {
 	return launch.Retry(ctx, func(ctx context.Context) error {
 		spool, err := s.nats.streamInfo(ctx, spoolStream)
-		if err := errors.Join(err, s.nats.drained(ctx, payments), s.nats.drained(ctx, orders)); err != nil {
+		if err := errors.Join(err, s.nats.drained(ctx, payments), s.nats.drained(ctx, orders), s.nats.drained(ctx, anyShop)); err != nil {
 			return err
 		}
 		if spool.State.Msgs > 0 {
@@ -122,7 +122,9 @@ func (s *stage) outsideActs(ctx context.Context) (map[effect]int, error) {
 				if err == nil {
 					counting.Lock()
 					defer counting.Unlock()
-					s.published.counts[effect{string(publish), message.Header.Get("Onceward-Event-Id")}]++
+					e := effect{string(publish), message.Header.Get("Onceward-Event-Id")}
+					s.published.counts[e]++
+					s.published.bodies = append(s.published.bodies, content{e, digest(message.Data)})
 				} else if errors.Is(err, jetstream.ErrMsgNotFound) {
 					return nil
 				}
@@ -140,4 +142,5 @@ func (s *stage) outsideActs(ctx context.Context) (map[effect]int, error) {
 type published struct {
 	through uint64
 	counts  map[effect]int
+	bodies  []content
 }

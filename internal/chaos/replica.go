@@ -2,12 +2,14 @@ package chaos
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -24,26 +26,33 @@ type replica struct {
 	link          *link
 	env           []string
 	log           string
-	config        atomic.Pointer[string]
+	config        string
+	program       atomic.Pointer[string]
 	process       atomic.Pointer[devstack.Process]
 	starts        atomic.Int32
 	// held keeps the supervisor from starting it.
 	held sync.Mutex
 	// shunnedUntil is when senders try it again after it did not answer, as a load balancer would.
 	shunnedUntil atomic.Int64
+	// withdrawn keeps senders away during a deploy.
+	withdrawn atomic.Bool
+	// faults counts those that act on it now, and faultsSoFar all that ever did.
+	faults, faultsSoFar atomic.Int32
+	// served is set once its present process has taken a webhook.
+	served atomic.Bool
 }
 
 func (s *stage) openReplicas(ctx context.Context, count int) (err error) {
 	var pooler *launch.Pooler
 	if s.PgBouncer {
-		if pooler, err = launch.StartPooler(ctx, s.db.url(s.db.front.port), filepath.Join(s.Dir, "pgbouncer.log")); err != nil {
+		entrance, err := s.entrance(ctx)
+		if err != nil {
+			return err
+		}
+		if pooler, err = launch.StartPooler(ctx, s.db.urlOf(applicationRole, entrance.port), filepath.Join(s.Dir, "pgbouncer.log")); err != nil {
 			return err
 		}
 		s.onClose(pooler.Stop)
-	}
-	config, err := release{Spool: s.Spool}.write(s.Dir)
-	if err != nil {
-		return err
 	}
 	supervising, stop := context.WithCancel(ctx)
 	var supervisors sync.WaitGroup
@@ -53,7 +62,6 @@ func (s *stage) openReplicas(ctx context.Context, count int) (err error) {
 			stop()
 			return err
 		}
-		r.config.Store(&config)
 		s.replicas = append(s.replicas, r)
 		supervisors.Go(func() { s.supervise(supervising, r) })
 	}
@@ -70,34 +78,36 @@ func (s *stage) openReplicas(ctx context.Context, count int) (err error) {
 }
 
 func (s *stage) newReplica(ctx context.Context, name string, pooler *launch.Pooler) (r *replica, err error) {
-	r = &replica{name: name, log: filepath.Join(s.Dir, name+".log")}
+	r = &replica{name: name, log: filepath.Join(s.Dir, name+".log"), config: filepath.Join(s.Dir, name+".yaml")}
+	r.program.Store(new(cmp.Or(s.Previous, s.Replica)))
 	if err := launch.FreeAddresses(&r.listen, &r.admin); err != nil {
 		return nil, err
 	}
 	settings := ""
 	if pooler == nil {
-		r.link, err = s.linkToPrimary(ctx)
-	} else if r.link, err = newLink(ctx, pooler.Port); err == nil {
-		s.onClose(r.link.close)
+		r.link, err = s.entrance(ctx)
+	} else {
+		r.link, err = s.link(ctx, pooler.Port, 0)
 		settings = "&default_query_exec_mode=cache_describe"
 	}
 	if err != nil {
 		return nil, err
 	}
-	r.env = append(os.Environ(), "DATABASE_URL="+s.db.url(r.link.port)+settings, "NATS_URL="+s.nats.URL,
+	r.env = append(os.Environ(), "DATABASE_URL="+s.db.urlOf(applicationRole, r.link.port)+settings, "NATS_URL="+s.nats.URL,
 		"SECRET="+secret, "TARGET="+s.target.url)
-	return r, nil
+	return r, s.configure(r, 0)
 }
 
 func (s *stage) supervise(ctx context.Context, r *replica) {
 	for more := true; more; more = sleep(ctx, 250*time.Millisecond) {
 		r.held.Lock()
-		cmd := exec.Command(s.Replica, "serve", "--config", *r.config.Load(), "--listen", r.listen, "--admin-listen", r.admin)
+		cmd := exec.Command(*r.program.Load(), "serve", "--config", r.config, "--listen", r.listen, "--admin-listen", r.admin)
 		cmd.Env = r.env
 		process, err := launch.Start(cmd, r.log)
 		if err == nil {
 			r.process.Store(process)
 			r.starts.Add(1)
+			r.served.Store(false)
 		}
 		r.held.Unlock()
 		if err != nil {
@@ -106,6 +116,10 @@ func (s *stage) supervise(ctx context.Context, r *replica) {
 		}
 		select {
 		case <-process.Done():
+			// Faults end it with a signal, or cleanly.
+			if code := process.ExitCode(); code > 0 && r.served.Load() {
+				s.findings.add(Recovery, "%s exited with %d, and had to be restarted", r.name, code)
+			}
 		case <-ctx.Done():
 			launch.Kill(process)
 		}
@@ -129,8 +143,8 @@ func (s *stage) awaitReady(ctx context.Context, r *replica) error {
 
 // operate runs an operator's command with the latest configuration, and gives its output.
 func (s *stage) operate(ctx context.Context, args ...string) ([]byte, error) {
-	cmd := exec.CommandContext(ctx, s.Replica, append(args, "--config", *s.replicas[0].config.Load())...)
-	cmd.Env = append(os.Environ(), "DATABASE_URL="+s.db.url(s.db.front.port))
+	cmd := exec.CommandContext(ctx, s.Replica, append(args, "--config", s.replicas[0].config)...)
+	cmd.Env = append(os.Environ(), "DATABASE_URL="+s.db.urlOf(applicationRole, s.db.front.port))
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	output, err := cmd.Output()
@@ -140,8 +154,16 @@ func (s *stage) operate(ctx context.Context, args ...string) ([]byte, error) {
 	return output, nil
 }
 
-// checkLogs finds the crashes that the supervisor hid.
+var refusedByPublication = regexp.MustCompile(`cannot .* because it does not have a replica identity`)
+
+// checkLogs finds the crashes that the supervisor hid, and upkeep that failed.
 func (s *stage) checkLogs() error {
+	// Release 0.1.0 cannot delete from its tables under a publication.
+	if log, err := os.ReadFile(s.db.primary.LogFile()); err != nil {
+		return err
+	} else if refusal := refusedByPublication.Find(log); refusal != nil && s.Previous == "" {
+		s.findings.add(Recovery, "the application's publication stops upkeep: %s", refusal)
+	}
 	for _, r := range s.replicas {
 		log, err := os.ReadFile(r.log)
 		if err != nil {

@@ -22,12 +22,18 @@ const (
 	DatabaseOnce  Promise = "database effects commit once"
 	OutsideOnce   Promise = "no outside call is repeated unasked"
 	NothingSilent Promise = "nothing is dropped in silence"
+	RightContent  Promise = "each effect has its own event's content"
+	Acceptance    Promise = "webhooks are accepted again soon after a fault"
+	Neighbour     Promise = "the application's transactions never fail"
 	Order         Promise = "order is kept"
 	Recovery      Promise = "recovery needs no person"
 	Shown         Promise = "what is stuck shows"
 )
 
-var promises = []Promise{NothingLost, OneAdmission, DatabaseOnce, OutsideOnce, NothingSilent, Order, Recovery, Shown}
+var promises = []Promise{
+	NothingLost, OneAdmission, DatabaseOnce, OutsideOnce, NothingSilent,
+	RightContent, Order, Recovery, Acceptance, Neighbour, Shown,
+}
 
 // findings collects the breaches of promises.
 type findings struct {
@@ -46,12 +52,12 @@ func (f *findings) add(broken Promise, format string, args ...any) {
 
 // tally counts what the harness did.
 type tally struct {
-	cutCommits, signs atomic.Int64
+	cutCommits, signs, transfers atomic.Int64
 
-	mu              sync.Mutex
-	faults, dead    map[string]int
-	takeovers, held int
-	slowestTakeover time.Duration
+	mu                                 sync.Mutex
+	faults, dead                       map[string]int
+	takeovers, held                    int
+	slowestTakeover, slowestAcceptance time.Duration
 }
 
 func (t *tally) countFault(name string) {
@@ -66,6 +72,12 @@ func (t *tally) countTakeover(held int, took time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.takeovers, t.held, t.slowestTakeover = t.takeovers+1, t.held+held, max(t.slowestTakeover, took)
+}
+
+func (t *tally) countAcceptance(took time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.slowestAcceptance = max(t.slowestAcceptance, took)
 }
 
 // Report is the result of a run.
@@ -84,6 +96,11 @@ type Report struct {
 	// Takeovers counts the times that work was taken from its holder, and Held that work.
 	Takeovers, Held int
 	SlowestTakeover time.Duration
+	// SlowestAcceptance is the longest that a replica went on refusing webhooks after a fault.
+	SlowestAcceptance time.Duration
+	// Transfers counts the application's own transactions, and Lost the events that never reached a lagging standby.
+	Transfers int64
+	Lost      int
 	// Breaches is empty if every promise held.
 	Breaches map[Promise][]string
 }
@@ -96,29 +113,43 @@ func (s *stage) report(v *evidence, postgres string, heldKeys int) *Report {
 		Webhooks: t.webhooks.Load(), Messages: t.messages.Load(), Requests: t.requests.Load(), Spooled: t.spooled.Load(), Refused: t.refused.Load(),
 		Effects: map[string]int{}, Faults: s.tally.faults, Dead: s.tally.dead, CutCommits: s.tally.cutCommits.Load(), Signs: s.tally.signs.Load(),
 		Takeovers: s.tally.takeovers, Held: s.tally.held, SlowestTakeover: s.tally.slowestTakeover, Breaches: s.findings.breaches,
+		SlowestAcceptance: s.tally.slowestAcceptance, Transfers: s.tally.transfers.Load(),
+	}
+	for _, e := range t.events {
+		if s.lost.event(e.id()) {
+			r.Lost++
+		}
 	}
 	if s.PgBouncer {
 		r.Topology += ", PgBouncer"
 	}
 	for _, e := range v.committed {
-		r.Effects[e.handler]++
+		r.Effects[family(e.handler)]++
 	}
 	for e, count := range v.outside {
-		r.Effects[e.handler] += count
+		r.Effects[family(e.handler)] += count
 	}
 	return r
 }
+
+// family counts all shops' handlers of one kind together.
+func family(handler string) string { return handler[strings.LastIndex(handler, "_")+1:] }
+
+// Deliveries counts all that were acknowledged.
+func (r *Report) Deliveries() int64 { return r.Webhooks + r.Messages + r.Requests }
 
 // Print writes the figures, and the first few breaches of each promise.
 func (r *Report) Print(to io.Writer) {
 	w := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)
 	defer func() { _ = w.Flush() }()
 	fmt.Fprintf(w, "\nRun\tseed %d, %s, %s\n", r.Seed, r.Topology, r.Took.Round(time.Second))
-	fmt.Fprintf(w, "Deliveries\t%d: %d webhooks, %d messages, %d keyed requests\n", r.Webhooks+r.Messages+r.Requests, r.Webhooks, r.Messages, r.Requests)
+	fmt.Fprintf(w, "Deliveries\t%d: %d webhooks, %d messages, %d keyed requests\n", r.Deliveries(), r.Webhooks, r.Messages, r.Requests)
 	fmt.Fprintf(w, "Events\t%d; %d webhooks were spooled, and %d refused or unanswered\n", r.Events, r.Spooled, r.Refused)
 	fmt.Fprintf(w, "Effects\t%s\nFaults\t%s\n", counts(r.Effects), counts(r.Faults))
 	fmt.Fprintf(w, "Commits cut\t%d\nSigns checked\t%d\n", r.CutCommits, r.Signs)
 	fmt.Fprintf(w, "Takeovers\t%d, of %d deliveries; the slowest took %.1fs\n", r.Takeovers, r.Held, r.SlowestTakeover.Seconds())
+	fmt.Fprintf(w, "Accepting again\t%.1fs after a fault, at the slowest\n", r.SlowestAcceptance.Seconds())
+	fmt.Fprintf(w, "Lagging standbys\tlacked %d events\nApplication\t%d transfers\n", r.Lost, r.Transfers)
 	fmt.Fprintf(w, "Dead letters\t%s\nHeld keys\t%d\n\n", counts(r.Dead), r.HeldKeys)
 	for _, p := range promises {
 		breaches := r.Breaches[p]

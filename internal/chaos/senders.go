@@ -39,8 +39,10 @@ type crowd struct {
 // load sends until stop is closed, and returns once all that it began is acknowledged.
 func (s *stage) load(ctx context.Context, stop <-chan struct{}) {
 	crowds := []crowd{
-		{192, 0.35, s.payer(s.postWebhook)},
-		{384, 0.56, s.payer(s.publishMessage)},
+		{192, 0.28, s.payer(s.postWebhook, payments)},
+		{384, 0.48, s.payer(s.publishMessage, payments)},
+		{48, 0.07, s.payer(s.postWebhook, s.shops...)},
+		{48, 0.08, s.payer(s.publishMessage, s.shops...)},
 		{lanes, 0.02, s.orderer(s.postWebhook, 0)},
 		{lanes, 0.05, s.orderer(s.publishMessage, lanes)},
 		{32, 0.02, s.callGateway},
@@ -85,13 +87,13 @@ func (p *pace) next(ctx context.Context, stop <-chan struct{}) bool {
 	}
 }
 
-func (s *stage) payer(through door) func(context.Context, int, *rand.Rand) {
+func (s *stage) payer(through door, sources ...source) func(context.Context, int, *rand.Rand) {
 	return func(ctx context.Context, _ int, random *rand.Rand) {
-		if e := s.traffic.earlierPayment(random); e != nil && random.IntN(repeatOneIn) == 0 {
+		if e := s.traffic.earlierUnordered(random); e != nil && random.IntN(repeatOneIn) == 0 {
 			insist(ctx, through, e, e.original())
 			return
 		}
-		e := s.traffic.newEvent(payments, 0, "")
+		e := s.traffic.newEvent(pick(random, sources...), 0, "")
 		if e.kind == disputed {
 			// Only a webhook's reply proves which of two bodies came first.
 			insist(ctx, s.postWebhook, e, e.original())
@@ -134,15 +136,22 @@ func (s *stage) publishMessage(ctx context.Context, e *event, body []byte) error
 }
 
 func (s *stage) postWebhook(ctx context.Context, e *event, body []byte) error {
-	answer, err := s.post(ctx, "/webhooks/"+string(e.source), signed(body), body)
+	return s.postWebhookTo(ctx, s.nextReplica(), e, body)
+}
+
+func (s *stage) postWebhookTo(ctx context.Context, r *replica, e *event, body []byte) error {
+	answer, err := s.post(ctx, r, "/webhooks/"+string(e.source), signed(body), body)
 	if err == nil && answer.status != http.StatusOK {
 		err = fmt.Errorf("%d %s", answer.status, answer.body)
 	}
 	if err != nil {
-		s.traffic.refused.Add(1)
+		if s.traffic.refused.Add(1) == 1 {
+			s.say("  the first webhook to be refused, by %s: %.200s", r.name, strings.TrimSpace(err.Error()))
+		}
 		return err
 	}
 	s.traffic.webhooks.Add(1)
+	r.served.Store(true)
 	if strings.Contains(answer.body, `"accepted"`) {
 		e.accepted.Add(1)
 	} else if strings.Contains(answer.body, `"spooled"`) {
@@ -157,14 +166,19 @@ func signed(body []byte) http.Header {
 	return http.Header{"Content-Type": {"application/json"}, "X-Signature": {hex.EncodeToString(mac.Sum(nil))}}
 }
 
-// post sends to the replicas in turn, and passes over those that have just failed to answer.
-func (s *stage) post(ctx context.Context, path string, header http.Header, body []byte) (answer, error) {
-	var r *replica
-	for range s.replicas {
-		if r = s.replicas[int(s.turn.Add(1))%len(s.replicas)]; r.shunnedUntil.Load() < time.Now().UnixNano() {
-			break
+// nextReplica takes them in turn, and passes over those that are withdrawn or have just failed to answer.
+func (s *stage) nextReplica() *replica {
+	first := int(s.turn.Add(1))
+	for i := range s.replicas {
+		r := s.replicas[(first+i)%len(s.replicas)]
+		if !r.withdrawn.Load() && r.shunnedUntil.Load() < time.Now().UnixNano() {
+			return r
 		}
 	}
+	return s.replicas[first%len(s.replicas)]
+}
+
+func (s *stage) post(ctx context.Context, r *replica, path string, header http.Header, body []byte) (answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, senderTimeout)
 	defer cancel()
 	sent := time.Now()

@@ -21,6 +21,7 @@ type stage struct {
 	nats     *cluster
 	target   *target
 	replicas []*replica
+	shops    []source
 	client   *http.Client
 	turn     atomic.Uint32
 	closers  []func()
@@ -30,13 +31,17 @@ type stage struct {
 	findings  findings
 	tally     tally
 	published published
-	// releases holds, for each finished rolling restart, the first event that every replica saw under it.
+	lost      lostCommits
+	// releases holds, for each finished rollout or reload, the first event that every replica saw under it.
 	releases []int
 }
 
 // openStage starts the servers. The caller must close the stage, even after an error.
 func openStage(ctx context.Context, options Options, replicas int) (*stage, error) {
-	s := &stage{Options: options, started: time.Now()}
+	s := &stage{Options: options, started: time.Now(), lost: lostCommits{}}
+	for i := range options.Shops {
+		s.shops = append(s.shops, source(fmt.Sprint("shop", i+1)))
+	}
 	s.traffic.seed = options.Seed
 	s.tally.faults, s.tally.dead, s.published.counts = map[string]int{}, map[string]int{}, map[effect]int{}
 	s.client = &http.Client{

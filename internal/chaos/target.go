@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -36,9 +37,9 @@ type target struct {
 	mode     atomic.Int32
 	findings *findings
 
-	mu       sync.Mutex
-	calls    map[effect]*calls
-	receipts int
+	mu     sync.Mutex
+	calls  map[effect]*calls
+	bodies []content
 }
 
 // calls is what the target saw of one event and handler.
@@ -60,7 +61,14 @@ func (s *stage) openTarget(ctx context.Context) error {
 }
 
 func (t *target) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	_, _ = io.Copy(io.Discard, r.Body)
+	body, err := io.ReadAll(r.Body)
+	if err != nil || r.Method != http.MethodPost {
+		// A probe, or a call that broke off, causes nothing.
+		if misbehaviour(t.mode.Load()) == unavailable || err != nil {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+		return
+	}
 	e := effect{handler: strings.TrimPrefix(r.URL.Path, "/"), event: r.Header.Get("Onceward-Event-Id")}
 	key := r.Header.Get("Idempotency-Key")
 	switch e.handler {
@@ -85,7 +93,7 @@ func (t *target) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case reluctant && seen == 1:
 		w.WriteHeader(http.StatusTooManyRequests)
 	default:
-		receipt := t.act(e)
+		receipt := t.act(content{e, digest(body)})
 		if reluctant && e.handler != gatewayHandler {
 			sleep(r.Context(), 1500*time.Millisecond)
 		}
@@ -128,12 +136,12 @@ func (t *target) see(e effect, key string) int {
 	return c.seen
 }
 
-func (t *target) act(e effect) (receipt int) {
+func (t *target) act(c content) (receipt int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.calls[e].acted++
-	t.receipts++
-	return t.receipts
+	t.calls[c.effect].acted++
+	t.bodies = append(t.bodies, c)
+	return len(t.bodies)
 }
 
 // acts counts how often the target acted on each call.
@@ -145,4 +153,11 @@ func (t *target) acts() map[effect]int {
 		acts[e] = c.acted
 	}
 	return acts
+}
+
+// contents lists the bodies that it acted on.
+func (t *target) contents() []content {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.bodies)
 }

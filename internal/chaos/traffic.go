@@ -1,7 +1,6 @@
 package chaos
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -9,16 +8,26 @@ import (
 	"sync/atomic"
 )
 
-// source names a source, and its stream's subject.
+// source names a source. Besides these two there are the shops, which share one stream.
 type source string
 
 const (
 	payments source = "payments"
 	orders   source = "orders"
+	// anyShop stands for them all.
+	anyShop source = "shops"
 )
 
-func (s source) stream() string  { return strings.ToUpper(string(s)) }
-func (s source) durable() string { return "onceward_" + string(s) }
+func (s source) group() source {
+	if s == payments || s == orders {
+		return s
+	}
+	return anyShop
+}
+
+func (s source) stream() string { return strings.ToUpper(string(s.group())) }
+
+func (s source) subject() string { return string(s.group()) + "." + string(s) }
 
 // kind is an event's type, which chooses its handlers in onceward.yaml.tmpl.
 type kind string
@@ -32,6 +41,9 @@ const (
 	call    kind = "call"
 	publish kind = "publish"
 	fold    kind = "fold"
+	ship    kind = "ship"
+	// A probe is sent only once, so it may go unacknowledged.
+	probe kind = "probe"
 	// The rest must end as dead letters.
 	invalid  kind = "invalid"
 	nameless kind = "nameless"
@@ -46,6 +58,7 @@ var mix = map[source][]struct {
 }{
 	payments: {{receipt, 50}, {project, 15}, {charge, 15}, {notify, 10}, {call, 10}, {publish, 10}, {invalid, 1}, {nameless, 1}, {disputed, 1}},
 	orders:   {{fold, 100}},
+	anyShop:  {{ship, 20}},
 }
 
 // event is something that a sender delivers until it is acknowledged.
@@ -55,6 +68,7 @@ type event struct {
 	kind   kind
 	// lane is the order key of an order.
 	lane int
+	size int
 
 	acknowledged atomic.Bool
 	// accepted counts the replies that called it new.
@@ -62,22 +76,6 @@ type event struct {
 }
 
 func (e *event) id() string { return "e" + strconv.Itoa(e.number) }
-
-// body is about 250 bytes. An amount of zero breaks a constraint of the effects table.
-func (e *event) body(amount int) []byte {
-	idField := "id"
-	if e.kind == nameless {
-		idField = "misplaced"
-	}
-	return fmt.Appendf(nil, `{%q:%q,"kind":%q,"lane":%d,"amount":%d,"note":"%0180d"}`, idField, e.id(), e.kind, e.lane, amount, e.number)
-}
-
-func (e *event) original() []byte {
-	if e.kind == invalid {
-		return e.body(0)
-	}
-	return e.body(1)
-}
 
 // effect is what one handler does for one event.
 type effect struct{ handler, event string }
@@ -91,9 +89,13 @@ func (e *event) handlers() []string {
 		return []string{"sequence", "fold"}
 	case e.source == orders:
 		return []string{"sequence"}
+	case e.source != payments && e.kind == ship:
+		return []string{string(e.source) + "_credit", string(e.source) + "_ship"}
+	case e.source != payments:
+		return []string{string(e.source) + "_credit"}
 	case e.kind == invalid || e.kind == nameless:
 		return nil
-	case e.kind == plain || e.kind == disputed || e.kind == fatal:
+	case e.kind == plain || e.kind == disputed || e.kind == fatal || e.kind == probe:
 		return []string{"ledger"}
 	}
 	return []string{"ledger", string(e.kind)}
@@ -116,18 +118,23 @@ type traffic struct {
 func (t *traffic) newEvent(from source, lane int, chosen kind) *event {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e := &event{number: len(t.events), source: from, lane: lane, kind: chosen}
+	e := &event{number: len(t.events), source: from, lane: lane, kind: chosen, size: sizes[0].most}
 	t.events = append(t.events, e)
 	if chosen != "" {
 		return e
 	}
 	e.kind = plain
-	draw := rand.New(rand.NewPCG(t.seed, uint64(e.number))).IntN(1000)
-	for _, part := range mix[from] {
+	random := rand.New(rand.NewPCG(t.seed, uint64(e.number)))
+	draw := random.IntN(1000)
+	for _, part := range mix[from.group()] {
 		if draw -= part.share; draw < 0 {
 			e.kind = part.kind
 			break
 		}
+	}
+	// The audit reads a nameless event's name from its stored body, which must be too small to be compressed.
+	if e.kind != nameless {
+		e.size = drawSize(random)
 	}
 	return e
 }
@@ -138,11 +145,11 @@ func (t *traffic) eventCount() int {
 	return len(t.events)
 }
 
-// earlierPayment picks a payment to repeat, most often one whose first copy is still on its way.
-func (t *traffic) earlierPayment(random *rand.Rand) *event {
+// earlierUnordered picks an event to repeat, most often one whose first copy is still on its way.
+func (t *traffic) earlierUnordered(random *rand.Rand) *event {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if e := earlier(random, t.events); e != nil && e.source == payments {
+	if e := earlier(random, t.events); e != nil && e.source != orders && e.kind != probe {
 		return e
 	}
 	return nil

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"net/http"
@@ -20,7 +21,8 @@ func main() {
 
 func record(handler string) func(context.Context, pgx.Tx, worker.Event) error {
 	return func(ctx context.Context, tx pgx.Tx, e worker.Event) error {
-		_, err := tx.Exec(ctx, "insert into effects (handler, event_id) values ($1, $2)", handler, e.ID)
+		_, err := tx.Exec(ctx, "insert into effects (handler, event_id, digest) values ($1, $2, md5($3::bytea))",
+			handler, e.ID, e.Body)
 		return err
 	}
 }
@@ -37,7 +39,7 @@ func die(ctx context.Context, tx pgx.Tx, e worker.Event) error {
 var transport = &http.Transport{MaxIdleConnsPerHost: 16}
 
 func call(ctx context.Context, e worker.Event) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, os.Getenv("TARGET")+"/call", nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, os.Getenv("TARGET")+"/call", bytes.NewReader(e.Body))
 	if err != nil {
 		return worker.Final(err)
 	}
