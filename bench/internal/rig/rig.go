@@ -136,13 +136,29 @@ func (r *Rig) Stop() {
 	}
 }
 
+// UseCluster puts three NATS servers in place of the one, until restore is called.
+func (r *Rig) UseCluster(ctx context.Context) (restore func(), err error) {
+	dir, err := os.MkdirTemp(r.Dir, "cluster")
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := launch.StartNATS(ctx, "", dir, 3)
+	if err != nil {
+		return nil, err
+	}
+	single := r.NATS
+	r.NATS = cluster
+	return func() { cluster.Stop(); r.NATS = single }, nil
+}
+
 // ResetStreams leaves the streams empty, with no consumers.
-func (r *Rig) ResetStreams(ctx context.Context) error {
-	for name, subject := range map[string]string{workload.Stream: workload.Subject, workload.OutStream: workload.OutSubject} {
+func (r *Rig) ResetStreams(ctx context.Context, replicas int) error {
+	for name, subject := range map[string]string{workload.Stream: workload.Subjects, workload.OutStream: workload.OutSubject} {
 		if err := r.NATS.JetStream.DeleteStream(ctx, name); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 			return err
 		}
-		if _, err := r.NATS.JetStream.CreateStream(ctx, jetstream.StreamConfig{Name: name, Subjects: []string{subject}}); err != nil {
+		config := jetstream.StreamConfig{Name: name, Subjects: []string{subject}, Replicas: replicas}
+		if err := r.NATS.CreateStream(ctx, config); err != nil {
 			return err
 		}
 	}

@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/prometheus/procfs"
 
 	"github.com/onceward/onceward/internal/devstack"
+	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
 // CPU is processor time by who spent it. It is read from /proc, and is zero without one.
@@ -33,8 +35,8 @@ func (r *Rig) CPU(program *devstack.Process) (cpu CPU) {
 		switch {
 		case stat.PID == program.PID():
 			cpu.Program = own
-		case stat.PID == r.NATS.Nodes[0].Process.PID():
-			cpu.NATS = own
+		case slices.ContainsFunc(r.NATS.Nodes, func(n *launch.Node) bool { return n.Process.PID() == stat.PID }):
+			cpu.NATS += own
 		case stat.PID == os.Getpid():
 			cpu.Generator = own
 		case stat.PID == postmaster || stat.PPID == postmaster:

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"slices"
+	"time"
 
 	"github.com/onceward/onceward/bench/internal/report"
 )
@@ -26,7 +27,7 @@ func beside(rival string) report.Goal { return times(0, rival) }
 
 // All lists the scenarios in the order in which they run.
 func All() []Scenario {
-	all := slices.Concat(doors(), latencies(), handlers(), states())
+	all := slices.Concat(doors(), latencies(), handlers(), sharing(), states())
 	for i := range all {
 		s := &all[i]
 		if s.body == 0 {
@@ -115,6 +116,26 @@ func handlers() []Scenario {
 		lap: (*stage).orderedRace, long: true,
 		Contestants: []Contestant{{Name: "ordered", ordered: true, pace: 7000}, {Name: "unordered", pace: 7000}},
 		goals:       []report.Goal{{Figure: report.Rate, Of: "ordered", Against: "unordered", AtLeast: 0.5}},
+	}}
+}
+
+// sharing compares a set-up that is usual in production with the simplest one.
+func sharing() []Scenario {
+	nearly := func(least float64, of, against string) []report.Goal {
+		return []report.Goal{{Figure: report.Rate, Of: of, Against: against, AtLeast: least}}
+	}
+	return []Scenario{{
+		Name: "replicated", Title: "A backlog of 20 kB messages, in a stream with three replicas and with one",
+		door: jetStreamDoor, body: 20_000, clustered: true, goals: nearly(0.5, "three-replicas", "one-replica"),
+		Contestants: []Contestant{{Name: "three-replicas", replicas: 3, pace: 1000}, {Name: "one-replica", pace: 1000}},
+	}, {
+		Name: "sources", Title: "A backlog of 25 kB messages, over twenty sources and in one",
+		door: jetStreamDoor, body: 25_000, goals: nearly(0.5, "twenty-sources", "one-source"),
+		Contestants: []Contestant{{Name: "twenty-sources", moreSources: 19, pace: 3000}, {Name: "one-source", pace: 3000}},
+	}, {
+		Name: "idle-handlers", Title: "A handler whose statement takes 50 ms, among 24 idle ones and alone",
+		delay: 50 * time.Millisecond, goals: nearly(0.8, "among-idle", "alone"),
+		Contestants: []Contestant{{Name: "among-idle", idleHandlers: 24, pace: 200}, {Name: "alone", pace: 200}},
 	}}
 }
 

@@ -3,6 +3,7 @@ package scenario
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/onceward/onceward/bench/internal/workload"
@@ -21,26 +22,40 @@ func (s *stage) configure() error {
 	if s.scenario.door == gatewayDoor {
 		lines = append(lines, "apis:", "  payments:", "    path: "+workload.APIPath, "    upstream: "+s.target)
 	} else {
-		lines = append(lines, s.sources()...)
-		lines = append(lines, s.handlers()...)
+		sources, handlers := []string{"sources:"}, []string{"handlers:"}
+		for n := range 1 + s.contestant.moreSources {
+			sources, handlers = append(sources, s.source(suffix(n))...), append(handlers, s.handler(suffix(n))...)
+		}
+		lines = slices.Concat(lines, sources, handlers, s.otherHandlers())
 	}
 	return os.WriteFile(s.file(".yaml"), []byte(strings.Join(lines, "\n")+"\n"), 0o600)
 }
 
-func (s *stage) sources() []string {
-	lines := []string{"sources:", "  stripe:", "    provider: stripe", "    secrets: [" + workload.Secret + "]"}
+// suffix ends the names of the nth source, its subject and its handler. The first have none.
+func suffix(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprint(n)
+}
+
+func (s *stage) source(suffix string) []string {
+	lines := []string{"  stripe" + suffix + ":", "    provider: stripe", "    secrets: [" + workload.Secret + "]"}
 	if s.scenario.door == jetStreamDoor {
-		lines = append(lines, "    jetstream: {stream: "+workload.Stream+", subject: "+workload.Subject+"}")
+		lines = append(lines, "    jetstream: {stream: "+workload.Stream+", subject: "+workload.Subject+suffix+"}")
 	}
 	return lines
 }
 
-func (s *stage) handlers() []string {
-	lines := []string{"handlers:", "  ledger:", "    source: stripe", "    types: [payment_intent.succeeded]"}
+func (s *stage) handler(suffix string) []string {
+	lines := []string{"  ledger" + suffix + ":", "    source: stripe" + suffix, "    types: [payment_intent.succeeded]"}
 	switch s.scenario.effect {
 	case sqlEffect:
-		lines = append(lines, "    params: {amount: body."+workload.AmountPath+"}",
-			"    sql: insert into ledger (event_id, amount) values (@id, @amount::bigint)")
+		lines = append(lines, "    params: {amount: body."+workload.AmountPath+"}", "    sql:")
+		if delay := s.scenario.delay; delay > 0 {
+			lines = append(lines, fmt.Sprintf("      - select pg_sleep(%g)", delay.Seconds()))
+		}
+		lines = append(lines, "      - insert into ledger (event_id, amount) values (@id, @amount::bigint)")
 	case goEffect:
 		lines = append(lines, "    go: {}")
 	case httpEffect:
@@ -54,9 +69,17 @@ func (s *stage) handlers() []string {
 	if s.contestant.ordered {
 		lines = append(lines, "    order_by: body.data.object.customer")
 	}
+	return lines
+}
+
+// otherHandlers get none of the lap's events.
+func (s *stage) otherHandlers() (lines []string) {
+	const handler = `  %s: {source: stripe, types: [charge.refunded], sql: "insert into ledger (event_id, amount) values (@id, 0)"}`
 	if state := s.contestant.state; state != nil && state.waiting > 0 {
-		lines = append(lines, "  refunds:", "    source: stripe", "    types: [charge.refunded]",
-			"    sql: insert into ledger (event_id, amount) values (@id, 0)")
+		lines = append(lines, fmt.Sprintf(handler, "refunds"))
+	}
+	for n := range s.contestant.idleHandlers {
+		lines = append(lines, fmt.Sprintf(handler, fmt.Sprint("idle", n)))
 	}
 	return lines
 }

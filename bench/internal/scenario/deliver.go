@@ -29,11 +29,11 @@ func (s *stage) deliver(ctx context.Context, part string, batch workload.Batch) 
 
 func (s *stage) measureDeliveries(ctx context.Context, w work, deliveries []*workload.Event) (report.Readings, error) {
 	if s.scenario.door == jetStreamDoor {
-		consumer, err := s.fillStream(ctx, deliveries)
+		consumers, err := s.fillStream(ctx, deliveries)
 		if err != nil {
 			return nil, err
 		}
-		w.run = func(ctx context.Context) (span, error) { return s.drainStream(ctx, consumer) }
+		w.run = func(ctx context.Context) (span, error) { return s.drainStream(ctx, consumers) }
 		return s.measure(ctx, w)
 	}
 	requests := s.requests(deliveries)
@@ -67,56 +67,79 @@ func (s *stage) send(ctx context.Context, requests []wire.Request) (took span, e
 	return took, err
 }
 
-// fillStream pauses the contestant's consumer and publishes a backlog, so that neither the
+// fillStream pauses the contestant's consumers and publishes a backlog, so that neither the
 // publishing nor the contestant's start is timed.
-func (s *stage) fillStream(ctx context.Context, deliveries []*workload.Event) (jetstream.Consumer, error) {
-	js := s.Rig.NATS.JetStream
-	stream, err := js.Stream(ctx, workload.Stream)
+func (s *stage) fillStream(ctx context.Context, deliveries []*workload.Event) ([]jetstream.Consumer, error) {
+	js, sources := s.Rig.NATS.JetStream, 1+s.contestant.moreSources
+	consumers, err := s.pauseConsumers(ctx, sources)
 	if err != nil {
-		return nil, err
-	}
-	var name string
-	err = launch.Until(ctx, "a consumer to pull", time.Minute, func() (bool, error) {
-		consumers := stream.ListConsumers(ctx)
-		for info := range consumers.Info() {
-			if info.NumWaiting > 0 {
-				name = info.Name
-			}
-		}
-		return name != "", consumers.Err()
-	})
-	if err != nil {
-		return nil, err
-	}
-	if _, err := stream.PauseConsumer(ctx, name, time.Now().Add(time.Hour)); err != nil {
 		return nil, err
 	}
 	for _, e := range deliveries {
-		if _, err := js.PublishAsync(workload.Subject, e.Body(), jetstream.WithStallWait(time.Minute)); err != nil {
+		subject := workload.Subject + suffix(e.Customer%sources)
+		if _, err := js.PublishAsync(subject, e.Body(), jetstream.WithStallWait(time.Minute)); err != nil {
 			return nil, err
 		}
 	}
-	consumer, err := stream.Consumer(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	return consumer, launch.Until(ctx, "the whole backlog to wait behind the paused consumer", time.Minute, func() (bool, error) {
-		info, err := consumer.Info(ctx)
-		return err == nil && info.NumPending == uint64(len(deliveries)) && js.PublishAsyncPending() == 0, err
+	return consumers, launch.Until(ctx, "the whole backlog to wait behind the pause", time.Minute, func() (bool, error) {
+		var pending uint64
+		for _, consumer := range consumers {
+			info, err := consumer.Info(ctx)
+			if err != nil {
+				return false, err
+			}
+			pending += info.NumPending
+		}
+		return pending == uint64(len(deliveries)) && js.PublishAsyncPending() == 0, nil
 	})
 }
 
-func (s *stage) drainStream(ctx context.Context, consumer jetstream.Consumer) (span, error) {
+func (s *stage) pauseConsumers(ctx context.Context, count int) ([]jetstream.Consumer, error) {
+	stream, err := s.Rig.NATS.JetStream.Stream(ctx, workload.Stream)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	err = launch.Until(ctx, "the consumers to pull", time.Minute, func() (pulling bool, _ error) {
+		names = nil
+		listing := stream.ListConsumers(ctx)
+		for info := range listing.Info() {
+			names, pulling = append(names, info.Name), pulling || info.NumWaiting > 0
+		}
+		return pulling && len(names) == count, listing.Err()
+	})
+	if err != nil {
+		return nil, err
+	}
+	consumers := make([]jetstream.Consumer, count)
+	for i, name := range names {
+		if _, err := stream.PauseConsumer(ctx, name, time.Now().Add(time.Hour)); err != nil {
+			return nil, err
+		}
+		if consumers[i], err = stream.Consumer(ctx, name); err != nil {
+			return nil, err
+		}
+	}
+	return consumers, nil
+}
+
+func (s *stage) drainStream(ctx context.Context, consumers []jetstream.Consumer) (span, error) {
 	took := span{began: time.Now()}
-	if _, err := s.Rig.NATS.JetStream.ResumeConsumer(ctx, workload.Stream, consumer.CachedInfo().Name); err != nil {
-		return took, err
+	for _, consumer := range consumers {
+		if _, err := s.Rig.NATS.JetStream.ResumeConsumer(ctx, workload.Stream, consumer.CachedInfo().Name); err != nil {
+			return took, err
+		}
 	}
 	err := launch.Until(ctx, "the backlog to be acknowledged", sendLimit, func() (bool, error) {
-		info, err := consumer.Info(ctx)
-		if err != nil || info.NumPending > 0 || info.NumAckPending > 0 || info.AckFloor.Last == nil {
-			return false, err
+		for ; len(consumers) > 0; consumers = consumers[1:] {
+			info, err := consumers[0].Info(ctx)
+			if err != nil || info.NumPending > 0 || info.NumAckPending > 0 {
+				return false, err
+			}
+			if last := info.AckFloor.Last; last != nil && last.After(took.ended) {
+				took.ended = *last
+			}
 		}
-		took.ended = *info.AckFloor.Last
 		return true, nil
 	})
 	return took, err

@@ -42,7 +42,11 @@ type Scenario struct {
 	body        int
 	connections int
 	long        bool
-	lap         func(*stage, context.Context) (report.Readings, error)
+	// clustered runs it on three NATS servers.
+	clustered bool
+	// delay is how long the SQL handler sleeps before each effect.
+	delay time.Duration
+	lap   func(*stage, context.Context) (report.Readings, error)
 }
 
 // Contestant is a program with its settings and the state that it starts from.
@@ -58,7 +62,13 @@ type Contestant struct {
 	ordered bool
 	// concurrency replaces the handler's default, unless it is 0.
 	concurrency int
-	state       *state
+	// replicas is the stream's, and 0 means one.
+	replicas int
+	// moreSources share the stream's messages with the first, each with a handler of its own.
+	moreSources int
+	// idleHandlers never get an event.
+	idleHandlers int
+	state        *state
 	// lap replaces the scenario's.
 	lap func(*stage, context.Context) (report.Readings, error)
 }
@@ -105,6 +115,13 @@ func (r *Runner) Run(ctx context.Context, s Scenario) (report.Scenario, error) {
 	result := report.Scenario{Name: s.Name, Title: s.Title, Machine: r.Rig.Machine, Goals: s.goals, Contestants: s.ContestantNames()}
 	if r.Connections > 0 {
 		s.connections = r.Connections
+	}
+	if s.clustered {
+		restore, err := r.Rig.UseCluster(ctx)
+		if err != nil {
+			return result, err
+		}
+		defer restore()
 	}
 	contestants := slices.Clone(s.Contestants)
 	templates := make([]*rig.Database, len(contestants))

@@ -42,7 +42,7 @@ func (r *Runner) lap(ctx context.Context, s *stage, template *rig.Database) (rea
 		return nil, err
 	}
 	defer s.db.Drop(ctx)
-	if err := r.Rig.ResetStreams(ctx); err != nil {
+	if err := r.Rig.ResetStreams(ctx, s.contestant.replicas); err != nil {
 		return nil, err
 	}
 	// Each round has events of its own, the same for every contestant.

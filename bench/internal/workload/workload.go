@@ -19,6 +19,7 @@ const (
 	APIPath     = "/payments"
 	Stream      = "EVENTS"
 	Subject     = "events.stripe"
+	Subjects    = "events.*"
 	OutStream   = "EFFECTS"
 	OutSubject  = "effects.paid"
 	AmountPath  = "data.object.amount"
