@@ -52,7 +52,7 @@ func TestAuditFindsEachBreach(t *testing.T) {
 	}{
 		"nothing":               {func(*evidence) {}, ""},
 		"an idempotent twice":   {func(v *evidence) { v.outside[effect{"notify", "e2"}]++ }, ""},
-		"a lost event":          {func(v *evidence) { delete(v.admitted, "e5"); v.committed = v.committed[:5] }, NothingLost},
+		"a lost event":          {func(v *evidence) { delete(v.admitted, "e5"); v.committed = slices.Delete(v.committed, 5, 6) }, NothingLost},
 		"an effect of no event": {func(v *evidence) { delete(v.admitted, "e6") }, RightContent},
 		"a loss to a standby":   {func(v *evidence) { delete(v.admitted, "e6"); v.committed = v.committed[:6] }, ""},
 		"a second admission":    {func(v *evidence) { v.admitted["e1"]++ }, OneAdmission},

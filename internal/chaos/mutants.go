@@ -24,8 +24,8 @@ type Mutant struct {
 var Mutants = []Mutant{
 	{
 		Name: "reply-before-commit", Breaks: NothingLost, Faults: []string{"kill", "postgres-crash"},
-		file: "internal/inbox/commit.go", sound: "return size.Items, in.group.Do(ctx, items[:size.Items], size)",
-		defective: "go in.group.Do(context.Background(), items[:size.Items], size)\nreturn size.Items, nil",
+		file: "internal/inbox/commit.go", sound: "err := in.group.Do(ctx, j, size)",
+		defective: "go in.group.Do(context.Background(), j, size)\nvar err error",
 	},
 	{
 		// The loss needs a kill while messages wait for Postgres, so its outages must be long.

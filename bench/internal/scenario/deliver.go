@@ -116,7 +116,12 @@ func (s *stage) pauseConsumers(ctx context.Context, count int) ([]jetstream.Cons
 		if _, err := stream.PauseConsumer(ctx, name, time.Now().Add(time.Hour)); err != nil {
 			return nil, err
 		}
-		if consumers[i], err = stream.Consumer(ctx, name); err != nil {
+		// A cluster answers before the pause holds.
+		err := launch.Until(ctx, "the consumer to pause", time.Minute, func() (_ bool, err error) {
+			consumers[i], err = stream.Consumer(ctx, name)
+			return err == nil && consumers[i].CachedInfo().Paused, err
+		})
+		if err != nil {
 			return nil, err
 		}
 	}
