@@ -184,9 +184,9 @@ func (r *Reader) changeFilter(ctx context.Context, s survey) error {
 }
 
 func (r *Reader) replace(ctx context.Context, s survey, settings jetstream.ConsumerConfig) error {
-	if floor := s.consumer.AckFloor.Stream; floor > 0 && !isWorkQueue(s.stream) {
+	if done := min(s.consumer.AckFloor.Stream, s.covered.Through); done > 0 && !isWorkQueue(s.stream) {
 		settings.DeliverPolicy, settings.OptStartTime = jetstream.DeliverByStartSequencePolicy, nil
-		settings.OptStartSeq = floor + 1
+		settings.OptStartSeq = done + 1
 	}
 	if err := r.Client.Permitted(ctx, r.Client.API("CONSUMER.DELETE", r.Stream, r.Durable)); err != nil {
 		return err

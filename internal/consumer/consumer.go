@@ -2,12 +2,10 @@
 package consumer
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"math"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,7 +39,7 @@ type Door struct {
 // New returns the door of a source that has jetstream settings and its ID.
 func New(source *catalog.Source, client *broker.Client, in *inbox.Inbox, log *zap.Logger) *Door {
 	settings := source.Config.JetStream
-	durable := cmp.Or(settings.Durable, "onceward_"+strings.NewReplacer("#", "_", ".", "_").Replace(source.Scope))
+	durable := source.Durable()
 	d := &Door{source: source, inbox: in}
 	d.reader = &broker.Reader{
 		Client: client, Log: log.With(zap.String("source", source.Name)),
