@@ -4,6 +4,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"html/template"
 	"net/http"
@@ -20,13 +21,14 @@ import (
 // readTimeout bounds a page or a list. Actions have none: they end when their client leaves.
 const readTimeout = 20 * time.Second
 
-// Options are the parts of the admin listener. Telemetry, Log and Demo may be nil.
+// Options are the parts of the admin listener. Telemetry, Log, Guesses and Demo may be nil.
 type Options struct {
 	Operator  *operate.Operator
 	Telemetry *telemetry.Telemetry
 	Config    *config.Config
 	Log       *zap.Logger
 	Version   string
+	Guesses   *Guesses
 	// Demo sends a sample event. Only dev has one.
 	Demo func(context.Context) error
 }
@@ -40,13 +42,15 @@ type server struct {
 
 // New returns the handler, which must be mounted at the root of its host. Without a token it
 // serves only requests made on this machine, whatever it listens on.
+//
+// It starts nothing and remembers no session, so a reload can replace it while its requests finish.
 func New(options Options) (http.Handler, error) {
 	s := &server{Options: options}
 	if s.Log == nil {
 		s.Log = zap.NewNop()
 	}
 	if secret := strings.TrimSpace(string(s.Config.Admin.Token)); secret != "" {
-		s.token = newToken(secret)
+		s.token = newToken(secret, cmp.Or(s.Guesses, NewGuesses()))
 	}
 	var err error
 	if s.templates, err = parseTemplates(); err != nil {

@@ -96,13 +96,18 @@ func (b *browser) see(selector, text string) {
 // click uses the mouse, so it fails on an element that something else covers.
 func (b *browser) click(selector, text string) {
 	b.t.Helper()
-	centre := await[[2]float64](b, selector+" with "+text, `(e => {
+	centre := b.centre(selector, text)
+	run(b, chromedp.MouseClickXY(centre[0], centre[1]))
+}
+
+func (b *browser) centre(selector, text string) [2]float64 {
+	b.t.Helper()
+	return await[[2]float64](b, selector+" with "+text, `(e => {
 		if (!e) return null;
 		e.scrollIntoView({block: "center"});
 		const box = e.getBoundingClientRect();
 		return [box.x + box.width / 2, box.y + box.height / 2];
 	})(`+finder(selector, text)+`)`)
-	run(b, chromedp.MouseClickXY(centre[0], centre[1]))
 }
 
 func (b *browser) fill(selector, text string) {

@@ -19,27 +19,36 @@ const (
 	guessBurst       = 20
 )
 
-// token checks the admin token, and the sessions that browsers get for it.
-type token struct {
-	hash [sha256.Size]byte
-
+// Guesses limits each peer's wrong tokens. A process makes one, so that a reload forgives none.
+type Guesses struct {
 	// Peers share a fixed number of limiters, so guessing from many addresses takes no memory.
-	guesses [256]*rate.Limiter
-	seed    maphash.Seed
+	limiters [256]*rate.Limiter
+	seed     maphash.Seed
 }
 
-func newToken(secret string) *token {
-	t := &token{hash: sha256.Sum256([]byte(secret)), seed: maphash.MakeSeed()}
-	for i := range t.guesses {
-		t.guesses[i] = rate.NewLimiter(guessesPerSecond, guessBurst)
+// NewGuesses returns limits that nobody has used yet.
+func NewGuesses() *Guesses {
+	g := &Guesses{seed: maphash.MakeSeed()}
+	for i := range g.limiters {
+		g.limiters[i] = rate.NewLimiter(guessesPerSecond, guessBurst)
 	}
-	return t
+	return g
+}
+
+// token checks the admin token, and the sessions that browsers get for it.
+type token struct {
+	hash    [sha256.Size]byte
+	guesses *Guesses
+}
+
+func newToken(secret string, guesses *Guesses) *token {
+	return &token{hash: sha256.Sum256([]byte(secret)), guesses: guesses}
 }
 
 // check refuses even the right token from a peer that is over its limit of wrong ones;
 // otherwise the limit would not slow a search.
 func (t *token) check(peer, offered string) error {
-	guesses := t.guesses[maphash.String(t.seed, peer)%uint64(len(t.guesses))]
+	guesses := t.guesses.limiters[maphash.String(t.guesses.seed, peer)%uint64(len(t.guesses.limiters))]
 	if guesses.Tokens() < 1 {
 		return errTooManyGuesses
 	}

@@ -6,7 +6,7 @@ import (
 )
 
 func TestASessionEnds(t *testing.T) {
-	secret, began := newToken("secret"), time.Unix(1_800_000_000, 0)
+	secret, began := newToken("secret", NewGuesses()), time.Unix(1_800_000_000, 0)
 	session := secret.session("a.b", began)
 	if name, ok := secret.readSession(session, began.Add(sessionLifetime-time.Second)); !ok || name != "a.b" {
 		t.Errorf("before its end: %q, %v", name, ok)

@@ -3,6 +3,13 @@ import { on, one, show, toast } from "./dom.js";
 import { refresh } from "./live.js";
 import { post, withFields } from "./request.js";
 
+// The first click of a double click can move the page, so that the second lands on another button.
+addEventListener("click", (event) => {
+  if (event.detail < 2 || !event.target.closest("button")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, { capture: true });
+
 on("click", "[data-post]", async (button) => {
   try {
     await post(button.dataset.post);

@@ -131,9 +131,10 @@ function breakdown(groups, total) {
 }
 
 on("click", "[data-bulk]", (button) => {
-  const refs = selected().map((box) => box.value);
-  const request = "selected" in button.dataset ? { filter: { refs } } : JSON.parse(button.dataset.request);
+  const boxes = "selected" in button.dataset ? selected() : undefined;
+  const request = boxes ? { filter: { refs: boxes.map((box) => box.value) } } : JSON.parse(button.dataset.request);
   const dialog = document.getElementById(button.dataset.bulk);
+  show(one("[data-named]", dialog), boxes?.map((box) => box.dataset.select).join("\n") ?? "");
   new BulkAction(dialog, request).count();
   dialog.showModal();
 });

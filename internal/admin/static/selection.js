@@ -36,5 +36,6 @@ on("click", "[data-select]", (box, event) => {
 on("click", "[data-select-all]", (header) => selectAll(header.checked));
 on("click", "[data-select-none]", () => selectAll(false));
 
-// A browser restores ticks when it goes back to a page.
+// A page that the browser kept whole comes back with its ticks. One that it loads again would get them by
+// position, on other rows, so the boxes have autocomplete="off".
 addEventListener("pageshow", showSelection);

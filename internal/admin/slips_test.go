@@ -1,0 +1,88 @@
+package admin_test
+
+import (
+	"testing"
+
+	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/chromedp"
+
+	"github.com/onceward/onceward/internal/testbed"
+)
+
+func TestSlipsInTheConsoleChangeNothingElse(t *testing.T) {
+	t.Parallel()
+	s, b := openShop(t, ""), openBrowser(t)
+	goBackToAListThatMoved(s, b)
+	doubleClickResume(s, b)
+	discardAndResolve(s, b)
+	b.wantNoFaults()
+}
+
+func goBackToAListThatMoved(s shop, b *browser) {
+	s.pay("evt_other", "acct_main")
+	s.pay("evt_ticked", "acct_main")
+	b.open(s.AdminURL + "/events")
+	// A page with this listener is loaded again on the way back, and not kept whole.
+	run(b, chromedp.Evaluate[bool](`addEventListener("unload", () => {}), true`))
+	b.click("[aria-label='Select evt_ticked']", "")
+	b.click("[data-open]", "evt_other")
+	b.see("h1", "evt_other")
+	s.pay("evt_newer", "acct_main")
+	run(b, chromedp.Evaluate[bool](`history.back(), true`))
+	b.see("tbody", "evt_newer")
+	ticked := await[[]string](b, "the ticks", `[...document.querySelectorAll("tbody :checked")].map(box => box.ariaLabel)`)
+	if len(ticked) > 0 {
+		b.t.Fatalf("the ticks came back as %q", ticked)
+	}
+	s.AwaitIdle()
+	b.click("[aria-label='Select evt_ticked']", "")
+	b.click(".selection button", "Erase")
+	b.see("dialog [data-named]", "evt_ticked")
+	b.click(confirm, "Erase")
+	s.AwaitCount(1, "select count(*) from onceward.events where erased and event_id = 'evt_ticked'")
+}
+
+func doubleClickResume(s shop, b *browser) {
+	s.Output("pause", "ledger")
+	s.Output("pause", "receipt")
+	b.open(s.AdminURL)
+	place := b.centre(".alerts button", "Resume")
+	run(b, chromedp.MouseClickXY(place[0], place[1]))
+	b.see("#handler-ledger", "Running")
+	run(b, chromedp.Evaluate[bool](`(window.posts = 0, window.realFetch = fetch,
+		window.fetch = (...request) => (posts++, realFetch(...request)), true)`))
+	if moved := b.centre(".alerts button", "Resume"); moved != place {
+		b.t.Fatalf("the other Resume is at %v, and not under the pointer at %v", moved, place)
+	}
+	for _, kind := range []input.DispatchMouseEventType{input.DispatchMouseEventTypeMousePressed, input.DispatchMouseEventTypeMouseReleased} {
+		_, err := chromedp.Call(b.ctx, input.DispatchMouseEvent, input.DispatchMouseEventParams{
+			Type: kind, X: place[0], Y: place[1], Button: input.MouseButtonLeft, ClickCount: 2,
+		})
+		testbed.Must(b.t, err)
+	}
+	if posts := run(b, chromedp.Evaluate[int]("posts")); posts != 0 {
+		b.t.Error("the second click of a double click resumed another handler")
+	}
+	s.Output("resume", "receipt")
+}
+
+func discardAndResolve(s shop, b *browser) {
+	s.pay("evt_doubtful", "acct_slow")
+	s.pay("evt_failed", "acct_new")
+	s.AwaitCount(2, deadLetters)
+	b.open(s.AdminURL + "/find?id=evt_doubtful")
+	b.click(".notice button", "Resolve")
+	b.click(confirm, "Resolve")
+	b.see(".timeline", "receipt resolved")
+
+	b.open(s.AdminURL + "/find?id=evt_failed")
+	b.click(".notice button", "Discard")
+	b.see("dialog .notice", "receipt for 1 event")
+	b.click("dialog button", "Cancel")
+	b.click(".heading button", "Discard")
+	b.see("dialog h2", "for which handler?")
+	b.fill("dialog[open] .muted", "\trec")
+	b.see("dialog h2", "Discard 1 waiting event?")
+	b.click(confirm, "Discard")
+	b.see(".timeline", "receipt discarded")
+}
