@@ -6,7 +6,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/onceward/onceward/internal/operate"
-	"github.com/onceward/onceward/internal/store"
 	"github.com/onceward/onceward/internal/testbed"
 )
 
@@ -63,9 +62,7 @@ func TestTailMissesNoLateCommit(t *testing.T) {
 
 func TestTailGoesOnAfterItsConnectionIsLost(t *testing.T) {
 	f := newFixture(t, shop)
-	own, err := store.Open(t.Context(), f.DB.Pool.Config().ConnString()+"&application_name=tail", 0)
-	testbed.Must(t, err)
-	t.Cleanup(own.Close)
+	own := testbed.Store(t, f.DB.Pool.Config().ConnString()+"&application_name=tail")
 	follower, err := operate.New(operate.Options{DB: own, Catalog: f.Catalog}).Follow(t.Context(), operate.Filter{})
 	testbed.Must(t, err)
 
