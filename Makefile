@@ -22,7 +22,7 @@ run: postgres build ## Start onceward dev, on a private Postgres and NATS
 
 # Many tests run the built binary, whose changes Go's test cache cannot see: hence -count=1.
 test: ## Run every test, with the race detector
-	@.ci/need postgres chromium
+	@.ci/need postgres chromium pgbouncer
 	go test -race -count=1 -timeout 20m $(ARGS) ./...
 	cd bench && go test -race -count=1 $(ARGS) ./...
 
@@ -40,6 +40,7 @@ bench: postgres ## Measure Onceward beside its peers (ARGS=-h lists the options)
 	cd bench && go run . $(ARGS)
 
 chaos: postgres ## Check the promises under faults (ARGS=-h lists the options)
+	@.ci/need pgbouncer
 	go run ./internal/chaos/cmd $(ARGS)
 
 example: postgres ## Run the payments example
