@@ -22,7 +22,7 @@ run: postgres build ## Start onceward dev, on a private Postgres and NATS
 
 # Many tests run the built binary, whose changes Go's test cache cannot see: hence -count=1.
 test: ## Run every test, with the race detector
-	@.ci/need postgres chromium pgbouncer
+	@.ci/need postgres chromium pgbouncer faketime
 	go test -race -count=1 -timeout 20m $(ARGS) ./...
 	cd bench && go test -race -count=1 $(ARGS) ./...
 

@@ -7,7 +7,6 @@ package app
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,6 +25,7 @@ import (
 	"github.com/onceward/onceward/internal/idempotency"
 	"github.com/onceward/onceward/internal/inbox"
 	"github.com/onceward/onceward/internal/migrate"
+	"github.com/onceward/onceward/internal/monitor"
 	"github.com/onceward/onceward/internal/store"
 	"github.com/onceward/onceward/internal/telemetry"
 	"github.com/onceward/onceward/internal/webhook"
@@ -52,6 +52,7 @@ type App struct {
 	js        jetstream.JetStream
 	streams   *broker.Client
 	telemetry *telemetry.Telemetry
+	monitor   *monitor.Monitor
 	inbox     *inbox.Inbox
 	keys      *idempotency.Service
 	bodies    *budget.Budget
@@ -67,7 +68,6 @@ type App struct {
 	// beating keeps heartbeats in order, so that an earlier one cannot publish an older file.
 	beating sync.Mutex
 
-	database databaseProbe
 	stopping atomic.Bool
 }
 
@@ -114,7 +114,7 @@ func (a *App) check(ctx context.Context, cfg *config.Config) (*generation, error
 	if err != nil {
 		return nil, err
 	}
-	if err := a.reachDatabase(ctx); err != nil {
+	if err := a.db.Verify(ctx); err != nil {
 		return nil, cfg.Locate(err, "database")
 	}
 	if pending, err := migrate.Pending(ctx, a.db); err != nil {
@@ -144,9 +144,6 @@ func (a *App) open(ctx context.Context, cfg *config.Config) (err error) {
 	} else if a.db, err = store.Open(ctx, string(cfg.Database), 0); err != nil {
 		return err
 	}
-	if a.db.Pool.Config().MaxConns < store.MinConns {
-		return fmt.Errorf("the database pool needs at least %d connections: raise pool_max_conns", store.MinConns)
-	}
 	if cfg.NATS.URL != "" {
 		if a.js, err = broker.Connect(cfg.NATS, a.Log); err != nil {
 			return cfg.Locate(err, "nats")
@@ -156,20 +153,12 @@ func (a *App) open(ctx context.Context, cfg *config.Config) (err error) {
 	if a.telemetry, err = telemetry.New(ctx); err != nil {
 		return err
 	}
+	a.monitor = monitor.New(monitor.Options{DB: a.db, Problems: &a.problems, Telemetry: a.telemetry, Log: a.Log})
 	a.inbox = inbox.New(inbox.Options{DB: a.db, Log: a.Log, Telemetry: a.telemetry, Queued: func(work []inbox.Work, due time.Time) {
 		a.current.Load().dispatcher.Queued(work, due)
 	}})
 	a.keys = idempotency.NewService(idempotency.ServiceOptions{DB: a.db, Log: a.Log, Telemetry: a.telemetry})
 	a.bodies = webhook.NewBudget()
-	return nil
-}
-
-func (a *App) reachDatabase(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
-	defer cancel()
-	if err := a.db.Pool.Ping(ctx); err != nil {
-		return fmt.Errorf("cannot reach Postgres: %w. Fix the URL, or run \"onceward dev\" for a private database", err)
-	}
 	return nil
 }
 

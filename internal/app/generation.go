@@ -125,7 +125,9 @@ func (a *App) start(g *generation) {
 	var parts sync.WaitGroup
 	parts.Go(func() { g.dispatcher.Run(ctx) })
 	parts.Go(func() { g.webhooks.Run(ctx) })
-	parts.Go(func() { retention.Run(ctx, retention.Options{DB: a.db, Catalog: g.catalog, Log: a.Log}) })
+	parts.Go(func() {
+		retention.Run(ctx, retention.Options{DB: a.db, Catalog: g.catalog, Problems: &a.problems, Log: a.Log})
+	})
 	for _, door := range g.consumers {
 		parts.Go(func() { door.Run(ctx) })
 	}

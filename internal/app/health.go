@@ -1,11 +1,8 @@
 package app
 
 import (
-	"context"
 	"encoding/json"
 	"net/http"
-	"sync"
-	"time"
 )
 
 // healthReport is public, so it has no names and no error texts; onceward status has those.
@@ -20,7 +17,7 @@ type healthReport struct {
 // serveHealth answers 200 on /healthz while the process runs, since a restart fixes no
 // outage, and on /readyz while a webhook could be stored.
 func (a *App) serveHealth(w http.ResponseWriter, r *http.Request, g *generation) {
-	databaseUp := a.database.up(r.Context(), a.db.Pool.Ping)
+	databaseUp := a.monitor.CanWrite()
 	report := healthReport{Status: "ok", Database: upOrDown(databaseUp), OpenBreakers: len(g.dispatcher.OpenBreakers())}
 	if a.js != nil {
 		report.NATS = upOrDown(a.js.Conn().IsConnected())
@@ -49,23 +46,4 @@ func upOrDown(up bool) string {
 		return "up"
 	}
 	return "down"
-}
-
-// databaseProbe keeps a flood of health checks from reaching Postgres.
-type databaseProbe struct {
-	mu      sync.Mutex
-	checked time.Time
-	wasUp   bool
-}
-
-func (p *databaseProbe) up(ctx context.Context, ping func(context.Context) error) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if time.Since(p.checked) > 250*time.Millisecond {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 900*time.Millisecond)
-		defer cancel()
-		p.wasUp = ping(ctx) == nil
-		p.checked = time.Now()
-	}
-	return p.wasUp
 }

@@ -61,7 +61,7 @@ func (a *App) keepBeating(ctx context.Context) {
 func (a *App) beat(ctx context.Context) error {
 	a.beating.Lock()
 	defer a.beating.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, heartbeatTimeout)
+	ctx, cancel := context.WithTimeout(store.WithReserve(ctx), heartbeatTimeout)
 	defer cancel()
 	g := a.current.Load()
 	host, _ := os.Hostname()

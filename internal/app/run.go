@@ -23,6 +23,7 @@ func (a *App) run(ctx context.Context, started func(), finishRequests func(conte
 	alive, die := context.WithCancel(context.WithoutCancel(ctx))
 	var upkeep sync.WaitGroup
 	upkeep.Go(func() { a.keepBeating(alive) })
+	upkeep.Go(func() { a.monitor.Run(alive) })
 	a.changing.Lock()
 	a.start(a.current.Load())
 	a.changing.Unlock()

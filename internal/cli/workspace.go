@@ -48,5 +48,8 @@ func (env *environment) connect(ctx context.Context) (*workspace, error) {
 		return nil, err
 	}
 	env.onClose(db.Close)
+	if err := db.Verify(ctx); err != nil {
+		return nil, cfg.Locate(err, "database")
+	}
 	return &workspace{config: cfg, db: db, catalog: compiled}, nil
 }

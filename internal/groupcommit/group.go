@@ -199,7 +199,7 @@ func (g *Group[J]) try(entries []*entry[J], lockWait time.Duration) error {
 	for i, e := range entries {
 		jobs[i] = e.job
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
+	ctx, cancel := context.WithTimeout(store.WithReserve(context.Background()), Timeout)
 	defer cancel()
 	return g.write(ctx, g.db.Pipeline(store.Limits{Lock: lockWait}), jobs)
 }

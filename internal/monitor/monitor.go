@@ -25,7 +25,7 @@ const (
 	clockTolerance = time.Minute
 )
 
-// Options are a monitor's parts. The database must be migrated. Problems and Telemetry may be nil.
+// Options are a monitor's parts. Problems and Telemetry may be nil.
 type Options struct {
 	DB        *store.DB
 	Problems  *health.Problems
@@ -43,13 +43,17 @@ type Monitor struct {
 	countedAt time.Time
 }
 
-// New returns a monitor that has not looked yet.
-func New(options Options) *Monitor { return &Monitor{Options: options} }
+// New returns a monitor that counts the database as writable, since a replica writes as it starts.
+func New(options Options) *Monitor {
+	m := &Monitor{Options: options}
+	m.writable.Store(true)
+	return m
+}
 
 // CanWrite reports whether the latest write succeeded.
 func (m *Monitor) CanWrite() bool { return m.writable.Load() }
 
-// Run looks every second until ctx ends.
+// Run looks every second until ctx ends. The database must be migrated.
 func (m *Monitor) Run(ctx context.Context) {
 	loop.Repeat(ctx, m.Log, "checking the database", interval, func(ctx context.Context) error {
 		err := m.write(ctx)
