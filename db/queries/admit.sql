@@ -25,4 +25,4 @@ for key share;
 -- name: FinishedWith :many
 -- The events on which a handler has run to its end.
 select distinct h.event_seq from onceward.history h
-where h.event_seq = any(@seqs::bigint[]) and h.handler_id = @handler_id and h.kind in ('done', 'skipped', 'resolved');
+where h.event_seq = any(@seqs::bigint[]) and h.handler_id = @handler_id and h.kind in ('done', 'skipped');

@@ -18,7 +18,7 @@ const demoDoor event.Door = "demo"
 func (a *App) newAdmin(g *generation) (http.Handler, error) {
 	options := admin.Options{
 		Operator:  operate.New(operate.Options{DB: a.db, Catalog: g.catalog, Inbox: a.inbox}),
-		Telemetry: a.telemetry, Config: g.config, Log: a.Log, Version: a.Version,
+		Telemetry: a.telemetry, Config: g.config, Log: a.Log, Version: a.Version, Guesses: a.guesses,
 	}
 	if a.Dev && len(g.catalog.Sources) > 0 {
 		options.Demo = func(ctx context.Context) error { return a.admitDemo(ctx, g) }

@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
 
+	"github.com/onceward/onceward/internal/admin"
 	"github.com/onceward/onceward/internal/broker"
 	"github.com/onceward/onceward/internal/budget"
 	"github.com/onceward/onceward/internal/config"
@@ -56,6 +57,7 @@ type App struct {
 	inbox     *inbox.Inbox
 	keys      *idempotency.Service
 	bodies    *budget.Budget
+	guesses   *admin.Guesses
 	handlers  dispatch.Shared
 	problems  health.Problems
 
@@ -158,7 +160,7 @@ func (a *App) open(ctx context.Context, cfg *config.Config) (err error) {
 		a.current.Load().dispatcher.Queued(work, due)
 	}})
 	a.keys = idempotency.NewService(idempotency.ServiceOptions{DB: a.db, Log: a.Log, Telemetry: a.telemetry})
-	a.bodies = webhook.NewBudget()
+	a.bodies, a.guesses = webhook.NewBudget(), admin.NewGuesses()
 	return nil
 }
 

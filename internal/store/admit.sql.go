@@ -105,7 +105,7 @@ func (q *Queries) Admit(ctx context.Context, arg AdmitParams) (AdmitRow, error) 
 
 const finishedWith = `-- name: FinishedWith :many
 select distinct h.event_seq from onceward.history h
-where h.event_seq = any($1::bigint[]) and h.handler_id = $2 and h.kind in ('done', 'skipped', 'resolved')
+where h.event_seq = any($1::bigint[]) and h.handler_id = $2 and h.kind in ('done', 'skipped')
 `
 
 // The events on which a handler has run to its end.
