@@ -28,7 +28,8 @@ func projectFiles(t *testing.T, pattern string) map[string]string {
 		if err != nil {
 			return err
 		}
-		if entry.IsDir() && (path == "bin" || path == "dist" || path != "." && strings.HasPrefix(entry.Name(), ".")) {
+		if entry.IsDir() && (path == "bin" || path == "dist" || entry.Name() == "testdata" ||
+			path != "." && strings.HasPrefix(entry.Name(), ".")) {
 			return fs.SkipDir
 		}
 		// An onceward.yaml at the root is a developer's own.
