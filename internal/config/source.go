@@ -22,6 +22,7 @@ type Source struct {
 	Time        string     `yaml:"time"`
 	Ignore      Strings    `yaml:"ignore"`
 	Split       string     `yaml:"split"`
+	KeepHeaders Strings    `yaml:"keep_headers"`
 	MaxBody     Size       `yaml:"max_body"`
 	JetStream   *JetStream `yaml:"jetstream"`
 	Retention   Retention  `yaml:"retention"`

@@ -78,6 +78,9 @@ func toUTF8(text string, from encoding.Encoding) string {
 	return decoded
 }
 
+// Unreadable says why the body's fields cannot be read, and is nil if they can.
+func (v *View) Unreadable() error { return v.decoded().unreadable() }
+
 // unreadable says why a field that was not found may be in the body all the same.
 func (v *View) unreadable() error {
 	if v.parse(); v.undecodable != nil || v.err != nil || v.form == nil {

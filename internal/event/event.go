@@ -3,6 +3,8 @@ package event
 
 import (
 	"net/http"
+	"net/url"
+	"strings"
 	"time"
 )
 
@@ -16,6 +18,30 @@ type Message struct {
 	Position string
 	// StoredAt is when the stream stored the message; zero for a webhook.
 	StoredAt time.Time
+}
+
+// MaxSubjectBytes is how much of a subject is stored.
+const MaxSubjectBytes = 4096
+
+// Query gives the parameters of a webhook's query, or nil. A value with a broken escape stays as it came.
+func (m Message) Query() url.Values {
+	raw := m.Header[QueryHeader]
+	if len(raw) == 0 {
+		return nil
+	}
+	query := url.Values{}
+	for pair := range strings.SplitSeq(raw[0], "&") {
+		name, value, _ := strings.Cut(pair, "=")
+		query.Add(unescape(name), unescape(value))
+	}
+	return query
+}
+
+func unescape(text string) string {
+	if plain, err := url.QueryUnescape(text); err == nil {
+		return plain
+	}
+	return text
 }
 
 // Event is an admitted message.

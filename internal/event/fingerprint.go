@@ -1,9 +1,11 @@
 package event
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
@@ -25,7 +27,7 @@ func (v *View) canonical(ignore Selectors) []byte {
 		form := maps.Clone(v.form)
 		for _, s := range ignore {
 			if s.Part == Form || s.Part == Body {
-				delete(form, s.Path)
+				delete(form, cmp.Or(strings.TrimPrefix(s.written, "."), s.Path))
 			}
 		}
 		return []byte(form.Encode())

@@ -24,7 +24,7 @@ func DropCredentials(header http.Header, also []string) {
 
 // IsCredential reports whether a canonical header name commonly carries a credential.
 func IsCredential(name string) bool {
-	switch name[strings.LastIndexByte(name, '-')+1:] {
+	switch lastWord(name) {
 	case "Authorization", "Auth", "Cookie", "Secret", "Password", "Apikey", "Jwt", "Assertion", "Credentials":
 		return true
 	case "Token":

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -26,9 +27,13 @@ const (
 	Source  Part = "source"
 )
 
-// QueryHeader holds the parameters of a webhook's query that selectors name, so that they are
-// stored and spooled with its headers.
+// QueryHeader holds a webhook's query, so that the parameters that selectors name are stored and
+// spooled with its headers.
 const QueryHeader = "Onceward-Query"
+
+// DroppedHeader lists the names of the headers, and after a question mark those of the query
+// parameters, that came with an event and were not stored. Events of format 1 lack it.
+const DroppedHeader = "Onceward-Dropped"
 
 // Selector names one value of an event.
 type Selector struct {
@@ -62,7 +67,11 @@ func (s Selector) Written() string {
 // Everything outside the body is a string. It is an error to select from a body that cannot be read.
 func (s Selector) Read(v *View) (gjson.Result, error) {
 	if s.Part != Body && s.Part != Form {
-		return s.Get(v), nil
+		value := s.Get(v)
+		if !value.Exists() && s.wasDropped(v) {
+			return value, fmt.Errorf("cannot read %s: it was not stored, since no selector named it when the event came", s)
+		}
+		return value, nil
 	}
 	v = v.decoded()
 	value := s.Get(v)
@@ -80,6 +89,14 @@ func (s Selector) Read(v *View) (gjson.Result, error) {
 	return value, nil
 }
 
+func (s Selector) wasDropped(v *View) bool {
+	name := s.Path
+	if s.Part == Query {
+		name = "?" + url.QueryEscape(name)
+	}
+	return (s.Part == Header || s.Part == Query) && slices.Contains(strings.Fields(v.Header.Get(DroppedHeader)), name)
+}
+
 // Get is like Read, but finds nothing in a body that cannot be read, and leaves a form's bytes in
 // their own charset. It is for signatures and IDs, which depend on those bytes.
 func (s Selector) Get(v *View) gjson.Result {
@@ -92,8 +109,7 @@ func (s Selector) Get(v *View) gjson.Result {
 	case Form:
 		values = v.Form()[s.Path]
 	case Query:
-		query, _ := url.ParseQuery(v.Header.Get(QueryHeader)) // Onceward encoded it.
-		values = query[s.Path]
+		values = v.Query()[s.Path]
 	case Subject:
 		values = unlessEmpty(v.Subject)
 		if s.token > 0 {

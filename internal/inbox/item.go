@@ -2,7 +2,6 @@ package inbox
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
 	"maps"
 	"regexp"
 	"slices"
@@ -13,13 +12,11 @@ import (
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/provider"
 	"github.com/onceward/onceward/internal/store"
-	"github.com/onceward/onceward/internal/telemetry"
 )
 
 // Limits on the text stored beside a body.
 const (
 	maxTypeBytes    = 256
-	maxSubjectBytes = 4096
 	maxProblemBytes = 1024
 )
 
@@ -38,15 +35,17 @@ const (
 type item struct {
 	event.Event
 
+	// found has the message with all its headers, and Event only those that may be stored.
+	found    provider.Item
 	sourceID int32
 	door     event.Door
 	occurred time.Time
 	routes   []catalog.Route
-	span     *telemetry.Span
 
-	// fingerprint is the start of content, or 0 where a differing body is a plain duplicate.
+	// fingerprint comes from content and label, and is 0 where a differing body is a plain duplicate.
 	fingerprint int64
 	content     [sha256.Size]byte
+	label       string
 	ignore      event.Selectors
 
 	// An item is offered, with its body packed, unless its key is thought to be stored.
@@ -60,17 +59,16 @@ type item struct {
 
 func appendItems(items []*item, source *catalog.Source, door event.Door, message event.Message) []*item {
 	for _, found := range source.Identifier.Identify(message) {
-		event.DropCredentials(found.View.Header, source.Identifier.Credentials())
 		items = append(items, newItem(source, door, found, message))
 	}
 	return items
 }
 
 func newItem(source *catalog.Source, door event.Door, found provider.Item, whole event.Message) *item {
-	it := &item{sourceID: source.ID, door: door, occurred: found.Time, ignore: found.Ignore}
+	it := &item{found: found, sourceID: source.ID, door: door, occurred: found.Time, ignore: found.Ignore}
 	it.Message, it.Read, it.Source, it.ID = found.View.Message, found.View, source.Name, found.ID
 	it.Type = event.Printable(found.Type, maxTypeBytes)
-	it.Subject = event.Printable(it.Subject, maxSubjectBytes)
+	it.Subject = event.Printable(it.Subject, event.MaxSubjectBytes)
 	if it.occurred.IsZero() {
 		it.occurred = whole.StoredAt
 	}
@@ -79,15 +77,22 @@ func newItem(source *catalog.Source, door event.Door, found provider.Item, whole
 	}
 	if found.Err != nil {
 		it.holdAsUnidentified(source, found.Err)
-		return it
+	} else if it.Key = event.NewKey(source.Scope, it.ID); !found.Guaranteed {
+		it.label = source.Identifier.Label(found.View)
+		it.fingerprint = fingerprintOf(it.content, it.label)
 	}
-	it.Key = event.NewKey(source.Scope, it.ID)
-	if !found.Guaranteed {
-		it.fingerprint = int64(binary.BigEndian.Uint64(it.content[:]) | 1) //nolint:gosec // Any 64 bits but zero.
-	}
-	found.View.Source, found.View.ID, found.View.Type = it.Source, it.ID, it.Type
-	it.routes = source.Routes(it.Type, found.View)
+	it.route(source)
 	return it
+}
+
+// route finds the item's handlers, and keeps the headers that they read.
+func (it *item) route(source *catalog.Source) {
+	view := it.found.View
+	it.Header = source.Identifier.StorableHeader(view.Header, source.Selectors())
+	if it.hold == "" {
+		view.Source, view.ID, view.Type = it.Source, it.ID, it.Type
+		it.routes = source.Routes(it.Type, view)
+	}
 }
 
 var (
@@ -106,7 +111,8 @@ func (it *item) holdAsUnidentified(source *catalog.Source, problem error) {
 	}
 	if source.Identifier.IDFromHeader() {
 		for _, name := range slices.Sorted(maps.Keys(it.Header)) {
-			if mayIdentify.MatchString(name) && !perAttempt.MatchString(name) {
+			if mayIdentify.MatchString(name) && !perAttempt.MatchString(name) && !event.IsCredential(name) &&
+				!slices.Contains(source.Identifier.Credentials(), name) {
 				parts = append(parts, name, strings.Join(it.Header[name], ","))
 			}
 		}
@@ -120,6 +126,9 @@ func (it *item) holdAsUnidentified(source *catalog.Source, problem error) {
 func (it *item) holdAsConflict(source *catalog.Source) {
 	it.Key = event.NewKey(source.Scope, string(event.Conflict), it.ID, string(it.content[:]))
 	it.fingerprint, it.routes = 0, nil
+	if it.label != "" {
+		it.fingerprint = fingerprintOf(it.content, it.label)
+	}
 	it.hold, it.problem = event.Conflict, "this ID was admitted before with different content"
 }
 
@@ -139,10 +148,4 @@ func (it *item) result() Result {
 		return Result{Status: Held, ID: it.ID, Reason: it.hold}
 	}
 	return Result{Status: Accepted, ID: it.ID}
-}
-
-func (it *item) endSpan(outcome string, err error) {
-	if it.span != nil {
-		it.span.End(outcome, err)
-	}
 }

@@ -13,7 +13,10 @@ import (
 	"github.com/onceward/onceward/internal/event"
 )
 
-const structuredType = "application/cloudevents+json"
+const (
+	structuredType   = "application/cloudevents+json"
+	cloudEventsToken = "access_token"
+)
 
 // An id is unique only within its source. The body differs between modes, so it cannot conflict.
 var _ = register("cloudevents", preset{
@@ -25,9 +28,10 @@ var _ = register("cloudevents", preset{
 	ids: []idRule{{
 		text: "the attributes source, id", reads: mustSelect("header.Ce-Source", "header.Ce-Id"), guaranteed: true, find: cloudEventID,
 	}},
-	kind:  attribute("type"),
-	time:  attribute("time"),
-	greet: cloudEventsGreeting,
+	kind:            attribute("type"),
+	time:            attribute("time"),
+	greet:           cloudEventsGreeting,
+	queryCredential: cloudEventsToken,
 	sample: sample{
 		header: map[string]string{"Content-Type": structuredType},
 		body:   `{"specversion":"1.0","source":"/kitchen","id":"$id","type":"com.example.order.paid","time":"$time","data":{"amount":4200}}`,
@@ -120,7 +124,7 @@ func withQueryToken(r *Request) *Request {
 	query, _ := url.ParseQuery(r.Query) // What does not parse is missing.
 	other := r.WithBody(r.Body)
 	other.Header = r.Header.Clone()
-	if token := query.Get("access_token"); token != "" {
+	if token := query.Get(cloudEventsToken); token != "" {
 		other.Header.Set("Authorization", bearerToken.prefix+token)
 	}
 	return other

@@ -6,6 +6,7 @@ var _ = register("github", preset{
 	schemes: []scheme{bodyHMAC("X-Hub-Signature-256", "sha256=", asHex)},
 	ids:     []idRule{given("header.X-GitHub-Delivery")},
 	kind:    dotted("header.X-GitHub-Event", "body.action"),
+	headers: headerNames{"X-Github-*"},
 	sample: sample{
 		header: map[string]string{"X-GitHub-Delivery": "$id", "X-GitHub-Event": "issues"},
 		body:   `{"action":"opened","issue":{"number":7,"title":"The kettle is slow"},"repository":{"full_name":"example/kitchen"}}`,

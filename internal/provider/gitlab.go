@@ -12,8 +12,9 @@ var _ = register("gitlab", preset{
 		standardScheme("webhook", "v1,", parseSigningToken),
 		{signature: "header.X-Gitlab-Token", encoding: asText, key: parseToken},
 	},
-	ids:  []idRule{given("header.Webhook-Id"), given("header.Idempotency-Key")},
-	kind: field("body.object_kind", "body.event_name", "header.X-Gitlab-Event"),
+	ids:     []idRule{given("header.Webhook-Id"), given("header.Idempotency-Key")},
+	kind:    field("body.object_kind", "body.event_name", "header.X-Gitlab-Event"),
+	headers: headerNames{"X-Gitlab-*"},
 	sample: sample{
 		header: map[string]string{"Webhook-Id": "$id", "Idempotency-Key": "$id", "X-Gitlab-Event": "Push Hook"},
 		body:   `{"object_kind":"push","ref":"refs/heads/main","after":"$id","project":{"path_with_namespace":"example/kitchen"}}`,

@@ -76,11 +76,20 @@ func judge(t *testing.T, v *Verifier, r *Request) Cause {
 	if rejection == nil {
 		rejection = v.Verify(t.Context(), r.WithBody(r.Body))
 	}
+	if use, weak := v.Use(r.WithBody(r.Body)); weak && rejection == nil {
+		uses, _ := usesByVerifier.LoadOrStore(v, new(FirstUses))
+		if !uses.(*FirstUses).IsFirst(use) {
+			rejection = Reused()
+		}
+	}
 	if rejection == nil {
 		return ""
 	}
 	return rejection.Cause
 }
+
+// usesByVerifier stands for the memory that the webhook server keeps beside a verifier.
+var usesByVerifier sync.Map
 
 func expectVerdict(t *testing.T, v *Verifier, r *Request, want Cause) {
 	t.Helper()
@@ -89,11 +98,10 @@ func expectVerdict(t *testing.T, v *Verifier, r *Request, want Cause) {
 	}
 }
 
-// identify reads a request as the inbox does, without its credentials.
+// identify reads a request as it comes out of the spool, without its credentials.
 func identify(source *config.Source, r *Request) []Item {
-	identifier, header := must(NewIdentifier(source)), r.Header.Clone()
-	event.DropCredentials(header, identifier.Credentials())
-	return identifier.Identify(event.Message{Header: header, Body: r.Body})
+	identifier := must(NewIdentifier(source))
+	return identifier.Identify(event.Message{Header: identifier.StorableHeader(r.Header, nil), Body: r.Body})
 }
 
 func only(t *testing.T, items []Item) Item {

@@ -11,11 +11,12 @@ var _ = register("hubspot", preset{
 		placeholders: map[string]placeholder{"url": func(s signing) string { return hubspotUnescaper.Replace(s.calledURL(s.source)) }},
 		timestamp:    "header.X-HubSpot-Request-Timestamp", stamp: unixMillis, tolerance: usualTolerance,
 	}},
-	split:  wholeBody,
-	ids:    []idRule{content},
-	kind:   field("body.subscriptionType", "body.eventType"),
-	time:   field("body.occurredAt"),
-	ignore: []string{"body.attemptNumber"},
+	split:   wholeBody,
+	ids:     []idRule{content},
+	kind:    field("body.subscriptionType", "body.eventType"),
+	time:    field("body.occurredAt"),
+	ignore:  []string{"body.attemptNumber"},
+	headers: headerNames{"X-Hubspot-*"},
 	sample: sample{body: `[{"eventId":$number,"subscriptionId":7,"portalId":42,"subscriptionType":"contact.creation",` +
 		`"objectId":$number,"occurredAt":$millis,"attemptNumber":0}]`},
 })

@@ -2,7 +2,10 @@ package provider
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -25,17 +28,30 @@ type Item struct {
 	Guaranteed bool
 	// Ignore lists the fields that may differ between two copies.
 	Ignore event.Selectors
+	// Alias is set if other copies of the event may have another ID.
+	Alias *Alias
+	// Compressed is the message as it came, if View has it decoded.
+	Compressed *event.View
 	// Err says why the item has no ID.
 	Err error
 }
 
 // Identifier finds the events in a source's messages. It is safe for concurrent use.
 type Identifier struct {
-	split       splitter
-	ids         []idRule
-	kind, time  reader
-	ignore      event.Selectors
-	credentials []string
+	source     *config.Source
+	split      splitter
+	ids        []idRule
+	kind, time reader
+	ignore     event.Selectors
+	perAttempt event.Selectors
+	// reads has the selectors of the source's own id, type and time, and timeAt the last alone.
+	reads, timeAt   event.Selectors
+	typeOutsideBody bool
+
+	headers         headerNames
+	credentials     []string
+	bodyCredentials event.Selectors
+	queryCredential string
 	// splitRule is what the source's own split adds to Rule.
 	splitRule string
 }
@@ -47,11 +63,15 @@ func NewIdentifier(source *config.Source) (*Identifier, error) {
 	if err != nil {
 		return nil, err
 	}
-	i := &Identifier{split: p.split, ids: p.ids, kind: p.kind, time: p.time, ignore: mustSelect(p.ignore...)}
+	i := &Identifier{
+		source: source, split: p.split, ids: p.ids, kind: p.kind, time: p.time, typeOutsideBody: p.typeInHeader,
+		ignore: mustSelect(p.ignore...), perAttempt: mustSelect(p.perAttempt...),
+		headers: slices.Clone(p.headers), bodyCredentials: p.bodyCredentials, queryCredential: p.queryCredential,
+	}
 	if i.credentials, err = p.credentialsFor(source); err != nil {
 		return nil, err
 	}
-	if err := i.override(source); err != nil {
+	if err := cmp.Or(i.override(source), i.keepHeaders(source.KeepHeaders)); err != nil {
 		return nil, err
 	}
 	if len(i.ids) == 0 {
@@ -91,8 +111,10 @@ func (i *Identifier) override(source *config.Source) error {
 		apply func(event.Selectors)
 	}{
 		{"id", source.ID, func(s event.Selectors) { i.ids = []idRule{selected(s)} }},
-		{"type", source.Type, func(s event.Selectors) { i.kind = joinedByDots(s) }},
-		{"time", []string{source.Time}, func(s event.Selectors) { i.time = joinedByDots(s) }},
+		{"type", source.Type, func(s event.Selectors) {
+			i.kind, i.typeOutsideBody = joinedByDots(s), slices.ContainsFunc(s, outsideBody)
+		}},
+		{"time", []string{source.Time}, func(s event.Selectors) { i.time, i.timeAt = joinedByDots(s), s }},
 		{"ignore", source.Ignore, func(s event.Selectors) { i.ignore = append(i.ignore, s...) }},
 	}
 	for _, setting := range settings {
@@ -104,23 +126,58 @@ func (i *Identifier) override(source *config.Source) error {
 			return blame(setting.name, "%w", err)
 		}
 		for _, s := range selectors {
-			if s.Part == event.Header && (event.IsCredential(s.Path) || slices.Contains(i.credentials, s.Path)) {
-				return blame(setting.name, "%s is taken for a credential, and is dropped before an event is read: choose another field, or body for a digest of the content", s)
+			if err := i.checkSetting(setting.name, s); err != nil {
+				return blame(setting.name, "%w", err)
 			}
 		}
-		setting.apply(selectors)
+		if setting.apply(selectors); setting.name != "ignore" {
+			i.reads = append(i.reads, selectors...)
+		}
 	}
 	return nil
 }
 
+func outsideBody(s event.Selector) bool { return s.Part != event.Body && s.Part != event.Form }
+
+func (i *Identifier) checkSetting(name string, s event.Selector) error {
+	switch {
+	case s.Part == event.ID || s.Part == event.Type || s.Part == event.Source:
+		return fmt.Errorf("%s is known only once these settings are read: select a field or a header", s)
+	case name == "ignore" && s.Part == event.Body && (s.Path == "" || computed.MatchString(s.Path)):
+		return fmt.Errorf("%s names no field that could be left out: write a plain path, as in body.items.#.sent_at", s)
+	case name == "ignore":
+		return nil
+	case s.Part == event.Header && (event.IsCredential(s.Path) || slices.Contains(i.credentials, s.Path)):
+		return fmt.Errorf("%s is taken for a credential, and an event's %s is logged and shown: "+
+			"choose another field, or body for a digest of the content", s, name)
+	}
+	return i.Check(event.Selectors{s})
+}
+
+// computed matches the gjson modifiers, whose results have no place in the body.
+var computed = regexp.MustCompile(`(^|[.|])@(reverse|fromstr|tostr|flatten|join|keys|values|group|dig|pretty|ugly)\b`)
+
 // Identify returns a message's events: one, or those of a batch, which may be none.
 // A piece of a batch that was stored gives itself again.
 func (i *Identifier) Identify(message event.Message) []Item {
-	view := event.NewView(message)
-	if i.split == nil {
-		return []Item{i.identify(view)}
+	plain, err := event.Decompressed(message, int64(cmp.Or(i.source.MaxBody, config.DefaultMaxBody)))
+	view := event.NewView(i.withoutSignature(plain))
+	var pieces []*event.View
+	// A body in an unknown encoding can still be passed on. Whatever selects from it fails.
+	if errors.Is(err, event.ErrUnknownEncoding) {
+		err = nil
 	}
-	pieces, err := i.split(view)
+	switch {
+	case err != nil:
+	case i.split != nil:
+		pieces, err = i.split(view)
+	default:
+		item := i.identify(view)
+		if message.Header["Content-Encoding"] != nil {
+			item.Compressed = event.NewView(message)
+		}
+		return []Item{item}
+	}
 	if err != nil {
 		return []Item{{View: view, Ignore: i.ignore, Err: err}}
 	}
@@ -131,22 +188,58 @@ func (i *Identifier) Identify(message event.Message) []Item {
 	return items
 }
 
-var errCompressed = errors.New("the body is compressed with gzip: publish it uncompressed, or send it as a webhook with Content-Encoding: gzip")
-
-func (i *Identifier) identify(view *event.View) Item {
-	item := Item{View: view, Ignore: i.ignore}
-	if i.kind != nil {
-		item.Type = strings.Clone(event.Printable(i.kind(view), maxTypeBytes))
+func (i *Identifier) typeOf(view *event.View) string {
+	if i.kind == nil {
+		return ""
 	}
-	if i.time != nil {
-		if text := i.time(view); text != "" {
-			item.Time = parseTime(text)
+	return strings.Clone(event.Printable(i.kind(view), maxTypeBytes))
+}
+
+// timeOf fails where the source's own time is there and cannot be read. Taking that for none
+// would let an event that is older than the remembered keys run again.
+func (i *Identifier) timeOf(view *event.View) (time.Time, error) {
+	if i.time == nil {
+		return time.Time{}, nil
+	}
+	text := i.time(view)
+	if text != "" && text != "0" {
+		if at := parseTime(text); !at.IsZero() || i.timeAt == nil || strings.HasPrefix(text, "0001-") {
+			return at, nil
+		}
+		return time.Time{}, fmt.Errorf("%s is neither a Unix time nor a date such as 2026-01-31T12:00:00Z: "+
+			"fix or remove the source's time", i.timeAt)
+	}
+	for _, s := range i.timeAt {
+		if _, err := s.Read(view); err != nil {
+			return time.Time{}, err
 		}
 	}
+	return time.Time{}, nil
+}
+
+// aliasOf also covers a digest that leaves out a field which format 1 could not find.
+func (i *Identifier) aliasOf(rule idRule, view *event.View, id string) *Alias {
+	if rule.alias != nil {
+		return rule.alias(view, i.ignore)
+	}
+	if !rule.digests || i.ignore.Written() == i.ignore.String() {
+		return nil
+	}
+	earlier, _ := rule.find(view, i.FirstFormatIgnore(view)) // It found an ID with more left out.
+	return &Alias{Name: id, Earlier: []string{earlier}}
+}
+
+var errCompressed = errors.New("the body is compressed with gzip: publish it uncompressed, or with the header Content-Encoding: gzip")
+
+func (i *Identifier) identify(view *event.View) Item {
+	item := Item{View: view, Ignore: i.ignore, Type: i.typeOf(view)}
+	var timeErr error
+	item.Time, timeErr = i.timeOf(view)
 	for _, rule := range i.ids {
 		id, err := rule.find(view, i.ignore)
 		if err == nil {
-			item.ID, item.Guaranteed, item.Err = id, rule.guaranteed, nil
+			item.ID, item.Guaranteed, item.Err = id, rule.guaranteed, timeErr
+			item.Alias = i.aliasOf(rule, view, id)
 			return item
 		}
 		if item.Err == nil || errors.Is(item.Err, errNotApplicable) {

@@ -86,10 +86,15 @@ func parsePlaceholder(name string, own map[string]placeholder) (placeholder, err
 		return piece, nil
 	}
 	selector, err := event.ParseSelector(name)
-	if err != nil || selector.Part == event.Subject {
+	if err != nil || !inRequest(selector) {
 		return nil, fmt.Errorf("unknown placeholder {%s}: use {body}, {timestamp}, {method}, {url} or a selector such as {header.X-Id}", name)
 	}
 	return func(s signing) string { return s.text(selector) }, nil
+}
+
+// inRequest reports whether a selector has a value while a request is verified.
+func inRequest(s event.Selector) bool {
+	return s.Part == event.Body || s.Part == event.Header || s.Part == event.Form
 }
 
 func (l *layout) render(m *message, s signing) {

@@ -10,10 +10,11 @@ var _ = register("linear", preset{
 		signature: "header.Linear-Signature", encoding: asHex, key: hmacSHA256, signed: "{body}",
 		timestamp: "body.webhookTimestamp", timestampOptional: true, stamp: unixMillis, tolerance: 8 * time.Hour,
 	}},
-	ids:    []idRule{content},
-	kind:   dotted("body.type", "body.action"),
-	time:   field("body.createdAt"),
-	ignore: []string{"body.webhookTimestamp"},
+	ids:     []idRule{content},
+	kind:    dotted("body.type", "body.action"),
+	time:    field("body.createdAt"),
+	ignore:  []string{"body.webhookTimestamp"},
+	headers: headerNames{"Linear-*"},
 	sample: sample{body: `{"type":"Issue","action":"create","createdAt":"$time","webhookTimestamp":$millis,` +
 		`"data":{"id":"$id","title":"The kettle is slow"}}`},
 })

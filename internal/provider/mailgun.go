@@ -1,7 +1,8 @@
 package provider
 
 import (
-	"context"
+	"bytes"
+	"crypto/sha256"
 	"time"
 
 	"github.com/onceward/onceward/internal/config"
@@ -19,19 +20,21 @@ var _ = register("mailgun", preset{
 	refine: func(_ *config.Source, schemes []*boundScheme) (authenticator, error) {
 		return &mailgun{anyOf: schemes}, nil
 	},
-	ids:    []idRule{mailgunID, content.when(has("form.token"))},
-	kind:   field("body.event-data.event", "form.event"),
-	time:   mailgunTime,
-	ignore: mailgunIgnored,
-	sample: sample{body: `{"event-data":{"id":"$id","event":"delivered","timestamp":$unix.25,"recipient":"cook@example.com"}}`},
+	ids:             []idRule{mailgunID, content.when(has("form.token"))},
+	kind:            field("body.event-data.event", "form.event"),
+	time:            mailgunTime,
+	ignore:          mailgunIgnored,
+	bodyCredentials: mailgunSignatures,
+	sample:          sample{body: `{"event-data":{"id":"$id","event":"delivered","timestamp":$unix.25,"recipient":"cook@example.com"}}`},
 })
 
 var (
-	mailgunIgnored = []string{"body.signature", "form.timestamp", "form.token"}
-	mailgunTime    = field("body.event-data.timestamp")
-	mailgunEventID = mustSelect("body.event-data.id")
-	mailgunToken   = field("body.signature.token", "form.token")
-	mailgunStamp   = field("body.signature.timestamp", "form.timestamp")
+	mailgunIgnored    = []string{"body.signature", "form.timestamp", "form.token"}
+	mailgunSignatures = mustSelect("body.signature.signature", "body.signature.parent-signature", "form.signature")
+	mailgunTime       = field("body.event-data.timestamp")
+	mailgunEventID    = mustSelect("body.event-data.id")
+	mailgunToken      = field("body.signature.token", "form.token")
+	mailgunStamp      = field("body.signature.timestamp", "form.timestamp")
 
 	mailgunID = idRule{text: "the day of body.event-data.timestamp, body.event-data.id", find: func(v *event.View, _ event.Selectors) (string, error) {
 		id, err := mailgunEventID.ID(v)
@@ -47,23 +50,28 @@ func mailgunScheme(at, signature string) scheme {
 	}
 }
 
-// mailgun signs a token and not the event, so a token is held to the first event that it came with.
-type mailgun struct {
-	anyOf
+// mailgun signs a token and not the event, so a token is tied to the first event that it came with.
+type mailgun struct{ anyOf }
 
-	seen firstUses
-}
-
-func (m *mailgun) verify(ctx context.Context, r *Request) *Rejection {
-	if rejection := m.anyOf.verify(ctx, r); rejection != nil {
-		return rejection
-	}
+func (m *mailgun) use(r *Request) Use {
 	v := r.view()
 	id, err := mailgunID.find(v, nil)
 	if err != nil {
 		id, _ = digestOf(v, mustSelect(mailgunIgnored...))
 	}
-	return m.seen.check(mailgunStamp(v)+mailgunToken(v), id)
+	// A timestamp may be as far ahead as behind.
+	return Use{Signed: mailgunStamp(v) + mailgunToken(v), Event: id, ValidFor: 2 * m.anyOf[0].tolerance}
+}
+
+// hideMailgunSignatures replaces the signatures in a body, and no other byte.
+func hideMailgunSignatures(m event.Message) event.Message {
+	view := event.NewView(m)
+	for _, s := range mailgunSignatures {
+		if text, _ := s.Text(view); len(text) == 2*sha256.Size && mailgunToken(view) != "" {
+			m.Body = bytes.ReplaceAll(m.Body, []byte(text), []byte(hidden))
+		}
+	}
+	return m
 }
 
 var mailgunTokenAt = mustSelect("body.signature.token", "form.token")

@@ -5,6 +5,9 @@ import (
 	"iter"
 	"net/http"
 	"net/url"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -36,7 +39,7 @@ var _ = register("meta", preset{
 		built(metaMessage + ".id"),
 		digestAt(metaStatus, metaStatus+".id", metaStatus+".status"),
 		digestAt(metaMessenger, metaEntry+".id"),
-		digestAt(metaEntry+".changes.0", metaEntry+".id", metaEntry+".time"),
+		metaChangeID(),
 		digestAt("body"),
 	},
 	kind:   metaKind,
@@ -52,8 +55,41 @@ var (
 	metaField       = field(metaEntry + ".changes.0.field")
 	metaStatusName  = field(metaStatus + ".status")
 	isMessengerItem = has(metaMessenger)
+	metaVerb        = field(metaValue + ".verb")
 	metaObject      = field("body.object")
 )
+
+// metaDelay is how many seconds after its own time a change is looked for under a key of format 1.
+const metaDelay = 60
+
+var (
+	metaAccount, metaChange = field(metaEntry + ".id"), field(metaEntry + ".changes.0")
+	metaChangeTime          = field(metaValue+".created_time", metaValue+".timestamp")
+	namesItself             = has(metaValue+".leadgen_id", metaValue+".created_time", metaValue+".timestamp")
+	instagramSubject        = has(metaValue+".id", metaValue+".comment_id", metaValue+".media_id")
+)
+
+// metaChangeID has the entry's time, which is that of the attempt. Where a change only says that a
+// field has a new value, nothing else tells it from the next. The others are known by their content.
+func metaChangeID() idRule {
+	rule := digestAt(metaEntry+".changes.0", metaEntry+".id", metaEntry+".time")
+	rule.alias = func(v *event.View, _ event.Selectors) *Alias {
+		isComment := slices.Contains([]string{"comments", "live_comments", "mentions"}, metaField(v)) && instagramSubject(v)
+		// An edit keeps its post's created_time, and may rightly recur.
+		if !namesItself(v) && !isComment || strings.HasPrefix(metaVerb(v), "edit") || strings.HasSuffix(metaVerb(v), "hide") {
+			return nil
+		}
+		digest, _ := digestOf(event.NewView(event.Message{Body: []byte(metaChange(v))}), nil) // The rule found it.
+		alias := &Alias{Name: event.JoinID(metaAccount(v), digest)}
+		if at := parseTime(metaChangeTime(v)); !at.IsZero() {
+			for second := at.Unix(); second <= at.Unix()+metaDelay; second++ {
+				alias.Earlier = append(alias.Earlier, event.JoinID(metaAccount(v), strconv.FormatInt(second, 10), digest))
+			}
+		}
+		return alias
+	}
+	return rule
+}
 
 func metaKind(v *event.View) string {
 	if status := metaStatusName(v); status != "" {
@@ -95,7 +131,8 @@ func metaGreeting(source *config.Source, r *Request) (*Reply, *Rejection) {
 	if query.Get("hub.mode") != "subscribe" {
 		return nil, nil
 	}
-	expected, _ := parseToken(string(source.VerifyToken))
+	token, _ := source.VerifyToken.Credential() // Without one, every token is refused.
+	expected, _ := parseToken(token)
 	if given := query.Get("hub.verify_token"); given == "" || !expected.verify(nil, [][]byte{[]byte(given)}) {
 		return nil, reject(NotAllowed, "set the source's verify_token to the one that you enter in Meta's dashboard", "hub.verify_token is not this source's")
 	}

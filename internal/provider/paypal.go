@@ -25,10 +25,11 @@ var _ = register("paypal", preset{
 		timestamp: "header.PayPal-Transmission-Time",
 		stamp:     func(at time.Time) string { return at.UTC().Format(time.RFC3339) },
 	}},
-	refine: newPayPal,
-	ids:    []idRule{given("body.id")},
-	kind:   field("body.event_type"),
-	time:   field("body.create_time"),
+	refine:  newPayPal,
+	ids:     []idRule{given("body.id")},
+	kind:    field("body.event_type"),
+	time:    field("body.create_time"),
+	headers: headerNames{"Paypal-Auth-Algo", "Paypal-Cert-Url"},
 	sample: sample{
 		header: map[string]string{"PayPal-Transmission-Id": "t-$id", "PayPal-Auth-Algo": "SHA256withRSA"},
 		body: `{"id":"WH-$id","event_type":"PAYMENT.CAPTURE.COMPLETED","create_time":"$time",` +
@@ -43,12 +44,11 @@ var (
 
 func checksum(body []byte) string { return strconv.FormatUint(uint64(crc32.ChecksumIEEE(body)), 10) }
 
-// paypal signs a mere checksum of the body, so a signature is held to the first body that it came with.
+// paypal signs a mere checksum of the body, so a signature is tied to the first body that it came with.
 type paypal struct {
 	*boundScheme
 
 	certificates *certificates
-	seen         firstUses
 }
 
 func newPayPal(source *config.Source, schemes []*boundScheme) (authenticator, error) {
@@ -60,9 +60,10 @@ func newPayPal(source *config.Source, schemes []*boundScheme) (authenticator, er
 }
 
 func (p *paypal) verify(ctx context.Context, r *Request) *Rejection {
-	if rejection := p.certificates.verify(ctx, p.boundScheme, crypto.SHA256, r.Header.Get("PayPal-Cert-Url"), r); rejection != nil {
-		return rejection
-	}
+	return p.certificates.verify(ctx, p.boundScheme, crypto.SHA256, r.Header.Get("PayPal-Cert-Url"), r)
+}
+
+func (p *paypal) use(r *Request) Use {
 	signed := r.Header.Get("PayPal-Transmission-Id") + "|" + r.text(p.timestampAt) + "|" + checksum(r.Body)
-	return p.seen.check(signed, hexSHA256(r.Body))
+	return Use{Signed: signed, Event: hexSHA256(r.Body), ValidFor: 2 * p.tolerance}
 }

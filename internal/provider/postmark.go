@@ -15,7 +15,8 @@ var _ = register("postmark", preset{
 		}
 		return postmarkRecordType(v)
 	},
-	time: field("body.DeliveredAt", "body.BouncedAt", "body.ReceivedAt", "body.ChangedAt"),
+	time:    field("body.DeliveredAt", "body.BouncedAt", "body.ReceivedAt", "body.ChangedAt"),
+	headers: headerNames{"X-Pm-*"},
 	sample: sample{
 		header: map[string]string{"X-PM-Webhook-Trace-Id": "$id"},
 		body:   `{"RecordType":"Delivery","MessageID":"mail-$id","Recipient":"cook@example.com","DeliveredAt":"$time"}`,

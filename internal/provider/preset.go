@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/event"
 )
 
 // preset is all that is known about one sender.
@@ -35,6 +36,17 @@ type preset struct {
 	kind   reader
 	time   reader
 	ignore []string
+	// perAttempt lists more fields that differ between copies. Unlike ignore, it has no part in stored keys.
+	perAttempt []string
+	// typeInHeader is set where two events with one ID and one body can differ in their type.
+	typeInHeader bool
+
+	// headers are the sender's own, which are stored and forwarded.
+	headers headerNames
+	// bodyCredentials are signatures that would pass with any other event, and so are never stored.
+	bodyCredentials event.Selectors
+	// queryCredential is a parameter in which the sender may give its token.
+	queryCredential string
 
 	// greet answers a handshake that is not signed, and handshake one that was verified.
 	greet     func(*config.Source, *Request) (*Reply, *Rejection)

@@ -6,6 +6,7 @@ var _ = register("razorpay", preset{
 	ids:     []idRule{given("header.X-Razorpay-Event-Id")},
 	kind:    field("body.event"),
 	time:    field("body.created_at"),
+	headers: headerNames{"X-Razorpay-*"},
 	sample: sample{
 		header: map[string]string{"X-Razorpay-Event-Id": "$id"},
 		body: `{"entity":"event","event":"payment.captured","created_at":$unix,` +

@@ -23,6 +23,8 @@ type idRule struct {
 	guaranteed bool
 	// digests is set where the ID depends on which fields are ignored.
 	digests bool
+	// alias, if set, names an event whose ID can differ between copies. It gives nil for others.
+	alias func(v *event.View, ignore event.Selectors) *Alias
 }
 
 // given is an ID that the sender guarantees.
@@ -131,10 +133,15 @@ func field(selectors ...string) reader {
 // dotted joins the values that are there with dots, as in "issues.opened".
 func dotted(selectors ...string) reader { return joinedByDots(mustSelect(selectors...)) }
 
+// joinedByDots gives "" if a value cannot be read, since the others alone would pass for the whole.
 func joinedByDots(selectors event.Selectors) reader {
 	return func(v *event.View) (joined string) {
 		for _, s := range selectors {
-			if text, _ := s.Text(v); joined == "" {
+			value, err := s.Read(v)
+			if err != nil {
+				return ""
+			}
+			if text, _ := event.TextOf(value); joined == "" {
 				joined = text
 			} else if text != "" {
 				joined += "." + text
@@ -162,12 +169,17 @@ func has(selectors ...string) func(*event.View) bool {
 	return func(v *event.View) bool { return read(v) != "" }
 }
 
-var timeLayouts = []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04:05Z0700", time.DateTime, time.RFC1123Z, time.RFC1123}
+var timeLayouts = []string{
+	time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07", "2006-01-02T15:04Z07:00",
+	time.DateTime, "2006-01-02 15:04:05Z07:00", "2006-01-02 15:04:05Z07", "2006-01-02 15:04:05 Z0700",
+	"2006-01-02 15:04:05 UTC", "2006-01-02 15:04:05 Z0700 MST", time.DateOnly, "20060102T150405Z0700",
+	time.RFC1123Z, time.RFC1123, "Mon, 2 Jan 2006 15:04:05 -0700", time.RubyDate,
+}
 
 // parseTime reads a date, or a Unix time in seconds, milli-, micro- or nanoseconds: the ranges
 // of the units do not meet between 1973 and 5138. Anything else gives the zero time.
 func parseTime(text string) time.Time {
-	if seconds, err := strconv.ParseFloat(text, 64); err == nil {
+	if seconds, err := strconv.ParseFloat(strings.TrimSpace(text), 64); err == nil {
 		if !(seconds >= 1 && seconds < 1e20) {
 			return time.Time{}
 		}

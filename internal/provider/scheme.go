@@ -70,6 +70,9 @@ func (s scheme) bind(source *config.Source) (*boundScheme, error) {
 		if b.timestampAt, err = event.ParseSelector(s.timestamp); err != nil {
 			return nil, blame("signature", "timestamp: %w; for an entry of the signature header write signature.<name>", err)
 		}
+		if !inRequest(b.timestampAt) {
+			return nil, blame("signature", "timestamp must be in a header or the body, as in header.X-Timestamp")
+		}
 	}
 	if b.layout, err = parseLayout(s.signed, s.placeholders); err != nil {
 		return nil, blame("signature", "signed: %w", err)

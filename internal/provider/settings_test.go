@@ -89,7 +89,6 @@ func TestGenericHMACCanExpressAPreset(t *testing.T) {
 func TestHintsNameTheLikelyCause(t *testing.T) {
 	for settings, want := range map[string]string{
 		"provider: stripe, secrets: live_hush":                                    "secret 1 has the wrong format: it should begin with whsec_",
-		`provider: github, secrets: "'hush'"`:                                     "a space or a quote",
 		`provider: square, secrets: hush, public_url: "http://a.example/?k=hush"`: "it is http://a.example/, and this request came for b.example/in",
 	} {
 		source := must(load(settings))

@@ -8,6 +8,7 @@ var _ = register("shopify", preset{
 	ids:     []idRule{given("header.X-Shopify-Webhook-Id"), given("header.Shopify-Webhook-Id")},
 	kind:    either(field("header.X-Shopify-Topic"), dotted("header.Shopify-Topic", "header.Shopify-Action")),
 	time:    field("header.X-Shopify-Triggered-At", "header.Shopify-Triggered-At"),
+	headers: headerNames{"X-Shopify-*", "Shopify-*"},
 	sample: sample{
 		header: map[string]string{
 			"X-Shopify-Webhook-Id": "$id", "X-Shopify-Topic": "orders/paid",

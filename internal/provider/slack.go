@@ -17,6 +17,7 @@ var _ = register("slack", preset{
 	kind:      field("body.event.type", "body.type", "form.command"),
 	time:      field("body.event_time"),
 	handshake: slackHandshake,
+	headers:   headerNames{"X-Slack-*"},
 	sample: sample{body: `{"type":"event_callback","event_id":"Ev$id","event_time":$unix,"team_id":"T0KITCHEN",` +
 		`"event":{"type":"app_mention","user":"U0COOK","channel":"C0ORDERS","text":"Is the kettle on?"}}`},
 })

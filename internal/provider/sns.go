@@ -23,6 +23,7 @@ var _ = register("sns", preset{
 	kind:      snsType,
 	time:      field("body.Timestamp"),
 	handshake: confirmSubscription,
+	headers:   headerNames{"X-Amz-Sns-*"},
 	sample: sample{
 		header: map[string]string{"Content-Type": plainText},
 		body:   `{"Type":"Notification","MessageId":"$id","Subject":"Kettle","Message":"The water boils.","Timestamp":"$time"}`,

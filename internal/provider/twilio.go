@@ -9,9 +9,11 @@ import (
 	"net"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/event"
 )
 
 // MessageSid and CallSid repeat on every status of one message or call. Event Streams sends a
@@ -28,14 +30,50 @@ var _ = register("twilio", preset{
 		built("form.MessageSid", "form.MessageStatus"),
 		built("form.MessageSid", "form.SmsStatus"),
 		given("body.source", "body.id").when(has("body.specversion")),
-		content,
+		twilioContent(),
 	},
-	kind:   field("form.MessageStatus", "form.SmsStatus", "form.CallStatus", "body.EventType", "body.type"),
-	reply:  textReply("text/xml; charset=utf-8", "<Response/>"),
-	sample: sample{body: "MessageSid=SM$id&MessageStatus=delivered&From=%2B15555550142&To=%2B15555550143"},
+	perAttempt: []string{"form." + twilioRetries},
+	kind:       field("form.MessageStatus", "form.SmsStatus", "form.CallStatus", "body.EventType", "body.type"),
+	reply:      textReply("text/xml; charset=utf-8", "<Response/>"),
+	headers:    headerNames{"I-Twilio-Idempotency-Token"},
+	sample:     sample{body: "MessageSid=SM$id&MessageStatus=delivered&From=%2B15555550142&To=%2B15555550143"},
 })
 
-const twilioBodyHash = "bodySHA256"
+const (
+	twilioBodyHash = "bodySHA256"
+	// twilioRetries is the field in which Conversations counts attempts.
+	twilioRetries = "RetryCount"
+	// twilioMaxRetries is the most retries that a callback's URL can ask for.
+	twilioMaxRetries = 5
+)
+
+var countsRetries = has("form."+twilioRetries, "form.EventType")
+
+// twilioContent is a digest of the body, which is known by its content without the count of attempts.
+func twilioContent() idRule {
+	rule := content
+	rule.alias = func(v *event.View, ignore event.Selectors) *Alias {
+		if !countsRetries(v) {
+			return nil
+		}
+		form := maps.Clone(v.Form())
+		digest := func() string {
+			text, _ := digestOf(event.NewView(event.Message{Body: []byte(form.Encode())}), ignore) // It is a form.
+			return text
+		}
+		form.Del(twilioRetries)
+		if len(form) == 0 {
+			return nil
+		}
+		alias := &Alias{Name: digest(), Earlier: []string{digest()}}
+		for count := range twilioMaxRetries + 1 {
+			form.Set(twilioRetries, strconv.Itoa(count))
+			alias.Earlier = append(alias.Earlier, digest())
+		}
+		return alias
+	}
+	return rule
+}
 
 // twilio signs a form's fields, and for any other body a URL that holds the body's hash.
 type twilio struct{ *boundScheme }

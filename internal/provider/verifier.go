@@ -1,8 +1,8 @@
 package provider
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -138,6 +138,9 @@ func (p *preset) checkSettings(source *config.Source, schemes []*boundScheme) er
 			return blame(setting, "provider %s has no use for this setting: remove it", source.Provider)
 		}
 	}
+	if _, err := source.VerifyToken.Credential(); err != nil && source.VerifyToken != "" {
+		return blame("verify_token", "it cannot be used: %w", err)
+	}
 	switch {
 	case len(schemes) == 0 && len(source.Secrets) > 0:
 		return blame("secrets", "an unsigned source checks no secret: remove secrets, or choose provider: token, basic or hmac")
@@ -156,18 +159,22 @@ func (p *preset) checkSettings(source *config.Source, schemes []*boundScheme) er
 
 // addKey gives a secret to every scheme that can read it.
 func addKey(schemes []*boundScheme, secret string) error {
-	// A secret that was read from a file often keeps the file's line end.
-	secret = strings.Trim(secret, "\r\n\ufeff")
-	if strings.TrimSpace(secret) == "" {
-		return errors.New("it is empty, so anyone could sign")
+	tidy, err := config.Secret(secret).Credential()
+	if err != nil {
+		return err
 	}
+	// The spaces or quotes around a secret are nearly always a slip, but the sender may have them too.
+	spellings := slices.Compact([]string{tidy, strings.Trim(secret, "\r\n\ufeff")})
 	var first error
 	used := false
 	for _, b := range schemes {
-		if k, err := b.key(secret); err == nil {
+		for _, spelling := range spellings {
+			k, err := b.key(spelling)
+			if err != nil {
+				first = cmp.Or(first, err)
+				break
+			}
 			b.keys, used = append(b.keys, k), true
-		} else if first == nil {
-			first = err
 		}
 	}
 	if used {
@@ -178,12 +185,8 @@ func addKey(schemes []*boundScheme, secret string) error {
 
 func (p *preset) explainMismatch(source *config.Source) string {
 	for i, secret := range source.Secrets {
-		text := strings.Trim(string(secret), "\r\n")
-		switch {
-		case !strings.HasPrefix(text, p.mark):
+		if text, _ := secret.Credential(); !strings.HasPrefix(text, p.mark) {
 			return fmt.Sprintf("secret %d has the wrong format: it should begin with %s, and be %s", i+1, p.mark, p.needs)
-		case text != strings.Trim(text, " \t\"'"):
-			return fmt.Sprintf("secret %d has the wrong format: it begins or ends with a space or a quote", i+1)
 		}
 	}
 	if p.needs == "" {
@@ -215,6 +218,16 @@ func (v *Verifier) Verify(ctx context.Context, r *Request) *Rejection {
 		r = r.WithBody(r.Body)
 	}
 	return v.auth.verify(ctx, r)
+}
+
+// Use describes a verified request whose signature would also pass with another event, so that
+// the caller can refuse that. It reports false for a sender whose signature covers its event.
+func (v *Verifier) Use(r *Request) (Use, bool) {
+	weak, ok := v.auth.(interface{ use(*Request) Use })
+	if !ok {
+		return Use{}, false
+	}
+	return weak.use(r), true
 }
 
 // MaxBody is the source's max_body, unless that is the default and the provider has a lower one.

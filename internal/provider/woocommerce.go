@@ -15,6 +15,7 @@ var _ = register("woocommerce", preset{
 	ids:     []idRule{built("header.X-WC-Webhook-Topic", "header.X-WC-Webhook-Delivery-ID", "body")},
 	kind:    field("header.X-WC-Webhook-Topic"),
 	greet:   wooGreeting,
+	headers: headerNames{"X-Wc-Webhook-*"},
 	sample: sample{
 		header: map[string]string{"X-WC-Webhook-Topic": "order.updated", "X-WC-Webhook-Delivery-ID": "$id"},
 		body:   `{"id":$number,"status":"processing","total":"42.00","currency":"EUR"}`,

@@ -24,6 +24,7 @@ var _ = register("zoom", preset{
 		"body.payload.object.recording_files.#.play_url",
 	},
 	handshake: zoomHandshake,
+	headers:   headerNames{"X-Zm-*"},
 	sample:    sample{body: `{"event":"meeting.started","event_ts":$millis,"payload":{"object":{"uuid":"$id","topic":"Tea"}}}`},
 })
 

@@ -48,11 +48,12 @@ type Options struct {
 
 // Door is the http.Handler of everything under Prefix.
 type Door struct {
-	routes   map[string]*route
-	inbox    *inbox.Inbox
-	log      *zap.Logger
-	budget   *budget.Budget
-	refusals throttle
+	routes     map[string]*route
+	inbox      *inbox.Inbox
+	log        *zap.Logger
+	budget     *budget.Budget
+	refusals   throttle
+	signatures provider.FirstUses
 	// spool is nil unless one is configured.
 	spool *spool
 }
@@ -206,7 +207,13 @@ func (x *exchange) authenticate(ctx context.Context) *refusal {
 	if rejection != nil {
 		return unauthentic(rejection)
 	}
-	delete(x.request.Header, provider.SplitHeader)
+	// Onceward's own notes on a message are never the sender's to write.
+	for _, name := range []string{provider.SplitHeader, event.QueryHeader, event.DroppedHeader} {
+		delete(x.request.Header, name)
+	}
+	if x.request.Query != "" {
+		x.request.Header[event.QueryHeader] = []string{x.request.Query}
+	}
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/inbox"
+	"github.com/onceward/onceward/internal/provider"
 )
 
 const (
@@ -20,6 +21,9 @@ const (
 // store acknowledges the event once it is safe. A sender that hangs up does not stop it.
 func (d *Door) store(x *exchange) *refusal {
 	x.message[0] = event.Message{Body: x.request.Body, Header: x.request.Header}
+	if refused := d.refuseReuse(x); refused != nil {
+		return refused
+	}
 	var err error
 	switch {
 	case !d.spool.usable():
@@ -36,6 +40,30 @@ func (d *Door) store(x *exchange) *refusal {
 	}
 	if err != nil {
 		return notStored(err)
+	}
+	return nil
+}
+
+// refuseReuse asks Postgres about a signature that does not cover its event. While webhooks are
+// spooled, this replica's memory has to do.
+func (d *Door) refuseReuse(x *exchange) *refusal {
+	use, weak := x.route.verifier.Use(&x.request)
+	if !weak {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), beforeSpool)
+	defer cancel()
+	first, err := d.inbox.IsFirstUse(ctx, x.route.source, use)
+	switch {
+	case err != nil && !d.spool.usable():
+		return notStored(err)
+	case err != nil:
+		first = d.signatures.IsFirst(use)
+	case first && d.spool != nil:
+		d.signatures.IsFirst(use)
+	}
+	if !first {
+		return unauthentic(provider.Reused())
 	}
 	return nil
 }
@@ -66,7 +94,8 @@ func (d *Door) admit(x *exchange, timeout time.Duration) error {
 }
 
 func (d *Door) putInSpool(x *exchange) error {
-	if err := d.spool.put(x.route.source, x.message[0], x.id[0]); err != nil {
+	source := x.route.source
+	if err := d.spool.put(source, source.Identifier.Storable(x.message[0], source.Selectors()), x.id[0]); err != nil {
 		return err
 	}
 	acknowledge(x.writer, x.route.verifier.Reply(), append(x.reply[:0], spooledReply...))

@@ -1,0 +1,44 @@
+package config
+
+import (
+	"errors"
+	"os"
+	"regexp"
+	"strings"
+)
+
+var (
+	// pathStart matches what begins like a path, and not like base64, which may begin with a slash too.
+	pathStart = regexp.MustCompile(`^[@<]?(\.{1,2}[/\\]|~/|[A-Za-z]:\\|(?i:file):|/[a-z0-9/]*$|/[\w/]*[._-][\w./-]*$|` +
+		`/(run|var|etc|mnt|opt|srv|tmp|usr|app|home|root|data|vault|config|secrets?|Users)/)`)
+	fileName = regexp.MustCompile(`^[\w./\\-]+\.(?i:txt|pem|key|pub|secret|env|json)$|^\.?secrets?/`)
+	// storeReference matches the name of a secret in a secret manager, or a command that would read it.
+	storeReference = regexp.MustCompile(
+		`^([a-z][a-z0-9+]*://|arn:aws|vault:secret/|projects/[^/]+/secrets/|\$\(.*\)$|\$\{.*\}$|@Microsoft\.KeyVault)`)
+)
+
+// Credential gives a secret that callers prove themselves with, less the spaces, line ends and
+// quotes that copying left around it. It refuses text that only says where a secret is, which
+// anybody could guess. Its errors never quote the secret.
+func (s Secret) Credential() (string, error) {
+	text := strings.TrimSpace(strings.TrimPrefix(string(s), "\ufeff"))
+	for len(text) >= 2 && text[0] == text[len(text)-1] && (text[0] == '"' || text[0] == '\'') {
+		text = strings.TrimSpace(text[1 : len(text)-1])
+	}
+	switch {
+	case text == "":
+		return "", errors.New("it is empty, so anyone could sign")
+	case pathStart.MatchString(text) || fileName.MatchString(text) || namesFile(text):
+		return "", errors.New("it looks like a path, which anyone could guess: " +
+			"to use the file's content write ${file:PATH}, and if this is the secret itself, make a new one")
+	case storeReference.MatchString(text) || foreignReference.MatchString(text):
+		return "", errors.New("it looks like a reference to a secret, which anyone could guess: " +
+			"give the secret itself, as ${NAME} or ${file:PATH}")
+	}
+	return text, nil
+}
+
+func namesFile(text string) bool {
+	_, err := os.Stat(text)
+	return err == nil && strings.Contains(text, "/")
+}
