@@ -80,6 +80,9 @@ func (c *Catalog) addHandler(name string) error {
 		}
 	}
 	h, err := compileHandler(settings)
+	if err == nil {
+		err = c.Sources[settings.Source].Identifier.Check(h.selectors())
+	}
 	if err != nil {
 		return c.config.Locate(err, "handlers", name)
 	}

@@ -57,7 +57,7 @@ func (c *Catalog) refuseToForget(r registry, forget Forget) error {
 			if err := c.refuseReplacement(row, newcomer, r.files); err != nil {
 				return c.config.Locate(err, "sources", newcomer.Name)
 			}
-		case source != nil && source.Identifier.Rule() != row.Identity:
+		case source != nil && !source.Identifier.SameRule(row.Identity):
 			return c.config.Locate(&config.FieldError{Field: "id", Err: fmt.Errorf(
 				"source %q took its IDs from %q and now would from %q, so events that it has seen would pass as new. "+
 					"Restore the setting, or accept that with: onceward migrate --forget-keys %[1]s",

@@ -111,8 +111,8 @@ func (h *Handler) nearestAncestor(matches func(*Handler) bool) int32 {
 
 // match also matches an event that it cannot read, and then says why.
 func (h *Handler) match(eventType string, view *event.View) (route Route, matched bool, err error) {
-	types := h.Config.Types
-	if len(types) > 0 && !slices.ContainsFunc(types, func(glob string) bool { return match.Match(eventType, glob) }) {
+	takesType, typeErr := h.takesType(eventType, view)
+	if !takesType {
 		return Route{}, false, nil
 	}
 	wanted, err := h.when.Holds(view)
@@ -120,8 +120,20 @@ func (h *Handler) match(eventType string, view *event.View) (route Route, matche
 		return Route{}, false, nil
 	}
 	key, keyErr := h.orderKey(view)
-	err = cmp.Or(h.unreadable, err, keyErr)
+	err = cmp.Or(h.unreadable, typeErr, err, keyErr)
 	return Route{Handler: h, OrderKey: key, Recheck: err != nil}, true, err
+}
+
+// takesType also takes an event whose type may be in a body that cannot be read, and then says why.
+func (h *Handler) takesType(eventType string, view *event.View) (bool, error) {
+	types := h.Config.Types
+	if len(types) == 0 || slices.ContainsFunc(types, func(glob string) bool { return match.Match(eventType, glob) }) {
+		return true, nil
+	}
+	if eventType == "" && len(view.Body) > 0 && view.Unreadable() != nil {
+		return true, fmt.Errorf("types: cannot read the event's type: %w", view.Unreadable())
+	}
+	return false, nil
 }
 
 // orderKey is empty for an event without the value, which is unordered.

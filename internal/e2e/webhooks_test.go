@@ -115,7 +115,7 @@ func TestWebhookReplies(t *testing.T) {
 		{"gzip, signed before", "POST github", gzipText(event), gzipped("g1", event), 200, `{"status":"accepted","id":"g1"}`},
 		{"gzip, signed after", "POST github", gzipText(event), gzipped("g2", gzipText(event)), 200, `{"status":"accepted","id":"g2"}`},
 		{"gzip, forged", "POST github", gzipText(event), gzipped("g0", "other"), 401, "bad-signature"},
-		{"gzip, damaged", "POST github", gzipText(event)[:20], gzipped("g0", event), 400, "gzip"},
+		{"gzip, damaged", "POST github", gzipText(event)[:20], gzipped("g0", event), 400, "compression is damaged"},
 		{"brotli", "POST github", event, githubHeader("g0", event, "Content-Encoding", "br"), 415, "gzip"},
 		{"form", "POST github", form, githubHeader("g3", form), 200, `{"status":"accepted","id":"g3"}`},
 		{"batch", "POST batch", `{"events":[{"id":1},{"id":1},{}]}`, http.Header{"Onceward-Split": {"body.events"}}, 200,

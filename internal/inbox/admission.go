@@ -75,6 +75,9 @@ func (a *Admission) Commit(ctx context.Context) ([]Result, error) {
 
 // store commits items until each has its result. Only a conflict, a prune or new routes need another pass.
 func (a *Admission) store(ctx context.Context) error {
+	if err := a.in.settleAliases(ctx, a.source, a.items); err != nil {
+		return err
+	}
 	var again []*item
 	for waiting := a.items; len(waiting) > 0; {
 		count, err := a.in.commit(ctx, waiting, a.routes)
@@ -86,7 +89,7 @@ func (a *Admission) store(ctx context.Context) error {
 		}
 		for _, it := range waiting[:count] {
 			if it.outcome == conflicts {
-				if err := a.in.resolveConflict(ctx, a.source, it); err != nil {
+				if err := a.in.settleConflict(ctx, a.source, it); err != nil {
 					return err
 				}
 			}
@@ -125,7 +128,7 @@ func (a *Admission) reroute(ctx context.Context, unstored []*item) error {
 			it.offer()
 		}
 	}
-	return nil
+	return a.in.settleAliases(ctx, a.source, unstored)
 }
 
 // refresh reads the routes once for all the callers that found the same version stale.

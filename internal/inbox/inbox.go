@@ -83,21 +83,6 @@ func (in *Inbox) Admit(ctx context.Context, source *catalog.Source, door event.D
 	return in.Identify(source, door, messages...).Commit(ctx)
 }
 
-// resolveConflict prepares an item whose ID is known with another fingerprint. That one may
-// date from other "ignore" settings, so the original has the last word while it is stored.
-func (in *Inbox) resolveConflict(ctx context.Context, source *catalog.Source, it *item) error {
-	originals, err := in.DB.Events(ctx, []int64{it.Seq})
-	if err != nil {
-		return err
-	}
-	if len(originals) == 1 && event.NewView(originals[0].Message).Fingerprint(it.ignore) == it.content {
-		it.fingerprint = 0
-		return nil
-	}
-	it.holdAsConflict(source)
-	return nil
-}
-
 func (in *Inbox) report(ctx context.Context, items []*item, latency time.Duration) []Result {
 	requestID, _ := ctx.Value(requestIDKey{}).(string)
 	results := make([]Result, len(items))

@@ -154,7 +154,7 @@ func TestNoValueFailsItsNeighbours(t *testing.T) {
 			Body: []byte(`{"id":` + id + `}`), Subject: "a\x00\xff", Header: http.Header{"X-Odd": {"\x00\xff"}, "Authorization": {"private"}},
 		})
 	}
-	d.expect(strings.TrimSpace(strings.Repeat("accepted ", len(messages))), messages...)
+	d.expect(strings.Repeat("accepted ", 5)+"held:unidentified held:unidentified", messages...)
 	d.expectCount(len(messages), "onceward.events where position('private' in headers) = 0")
 }
 

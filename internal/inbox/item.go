@@ -46,7 +46,6 @@ type item struct {
 	fingerprint int64
 	content     [sha256.Size]byte
 	label       string
-	ignore      event.Selectors
 
 	// An item is offered, with its body packed, unless its key is thought to be stored.
 	offered bool
@@ -65,7 +64,7 @@ func appendItems(items []*item, source *catalog.Source, door event.Door, message
 }
 
 func newItem(source *catalog.Source, door event.Door, found provider.Item, whole event.Message) *item {
-	it := &item{found: found, sourceID: source.ID, door: door, occurred: found.Time, ignore: found.Ignore}
+	it := &item{found: found, sourceID: source.ID, door: door, occurred: found.Time}
 	it.Message, it.Read, it.Source, it.ID = found.View.Message, found.View, source.Name, found.ID
 	it.Type = event.Printable(found.Type, maxTypeBytes)
 	it.Subject = event.Printable(it.Subject, event.MaxSubjectBytes)

@@ -78,7 +78,7 @@ func TestEveryPresetKeepsWhatItIsIdentifiedBy(t *testing.T) {
 			continue
 		}
 		identifier := must(NewIdentifier(&config.Source{Provider: name}))
-		sent := event.Message{Header: sender.first.Header, Body: sender.first.Body}
+		sent := event.Message{Header: sender.first.Header, Body: []byte(strings.ReplaceAll(string(sender.first.Body), ":NOW", ":1"))}
 		for _, kept := range []event.Message{identifier.Storable(sent, nil), identifier.Forwardable(sent)} {
 			want, got := identifier.Identify(sent)[0], identifier.Identify(kept)[0]
 			if got.Err != nil || got.ID != want.ID || got.Type != want.Type || !got.Time.Equal(want.Time) {
