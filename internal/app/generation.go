@@ -51,7 +51,8 @@ func (a *App) newGeneration(cfg *config.Config) (g *generation, err error) {
 		return nil, err
 	}
 	g.webhooks, err = webhook.New(webhook.Options{
-		Catalog: g.catalog, Inbox: a.inbox, Log: a.Log, Budget: a.bodies, JetStream: a.streams, Spool: cfg.Spool,
+		Catalog: g.catalog, Inbox: a.inbox, Log: a.Log, Budget: a.bodies, Spool: cfg.Spool,
+		Broker: a.streams, Problems: &a.problems,
 	})
 	if err != nil {
 		return nil, cfg.Locate(err)

@@ -3,8 +3,8 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -12,13 +12,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
 
+	"github.com/onceward/onceward/internal/broker"
 	"github.com/onceward/onceward/internal/budget"
 	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/health"
 	"github.com/onceward/onceward/internal/inbox"
 	"github.com/onceward/onceward/internal/provider"
 )
@@ -40,8 +41,9 @@ type Options struct {
 	Log     *zap.Logger
 	// Budget comes from NewBudget. A door without one makes its own.
 	Budget *budget.Budget
-	// JetStream is nil without NATS.
-	JetStream jetstream.JetStream
+	// Broker is nil without NATS.
+	Broker   *broker.Client
+	Problems *health.Problems
 	// Spool is nil if webhooks are refused while Postgres is down.
 	Spool *config.Spool
 }
@@ -67,9 +69,9 @@ type route struct {
 // New checks the secrets of every source that takes webhooks. [config.Config.Locate] gives its
 // errors their file and line.
 func New(options Options) (*Door, error) {
-	d := &Door{routes: map[string]*route{}, inbox: options.Inbox, log: options.Log, refusals: throttle{kinds: map[[2]string]*throttled{}}}
-	if d.budget = options.Budget; d.budget == nil {
-		d.budget = NewBudget()
+	d := &Door{
+		routes: map[string]*route{}, inbox: options.Inbox, log: options.Log, budget: cmp.Or(options.Budget, NewBudget()),
+		refusals: throttle{kinds: map[[2]string]*throttled{}},
 	}
 	for _, name := range slices.Sorted(maps.Keys(options.Catalog.Sources)) {
 		source := options.Catalog.Sources[name]
@@ -83,17 +85,9 @@ func New(options Options) (*Door, error) {
 		d.routes[name] = &route{source: source, verifier: verifier, maxBody: verifier.MaxBody()}
 		d.budget.Fit(verifier.MaxBody())
 	}
-	if options.Spool == nil {
-		return d, nil
-	}
-	d.spool = &spool{js: options.JetStream, stream: options.Spool.Stream, inbox: d.inbox, log: d.log}
-	for name, source := range options.Catalog.Sources {
-		if stream := source.Config.JetStream; stream != nil && stream.Stream == d.spool.stream {
-			return nil, &config.FieldError{Field: "spool.stream", Err: fmt.Errorf("source %s reads this stream: give the spool one of its own", name)}
-		}
-		if d.routes[name] != nil {
-			d.spool.sources = append(d.spool.sources, source)
-		}
+	var err error
+	if d.spool, err = newSpool(options.Broker, options.Problems, options, d.routes); err != nil {
+		return nil, err
 	}
 	return d, nil
 }
