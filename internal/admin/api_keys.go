@@ -18,13 +18,30 @@ type keyDetail struct {
 	Body   []byte      `json:"body_base64,omitempty"`
 }
 
+// keyGuard ties a decision to the request that the operator looked at.
+type keyGuard struct {
+	CreatedAt time.Time `json:"created_at,omitzero" jsonschema:"The record's created_at, to refuse if the key has been used again since."`
+}
+
+func (g keyGuard) name(r *http.Request) string {
+	if g.CreatedAt.IsZero() {
+		return r.PathValue("id")
+	}
+	return operate.KeyAsOf(r.PathValue("id"), g.CreatedAt)
+}
+
 type resolveRequest struct {
+	keyGuard
+
 	Status  int               `json:"status" jsonschema:"The status that the request should have had."`
 	Headers map[string]string `json:"headers,omitempty"`
 	Body    string            `json:"body,omitempty"`
+	Amend   bool              `json:"amend,omitempty" jsonschema:"Replace an answer that an operator wrote."`
 }
 
 type releaseRequest struct {
+	keyGuard
+
 	Force bool `json:"force,omitempty" jsonschema:"Also free a key that has its answer, so that a retry runs a second time."`
 }
 
@@ -60,13 +77,13 @@ func (s *server) key(r *http.Request) (keyDetail, error) {
 }
 
 func (s *server) resolveKey(r *http.Request, request resolveRequest) (operate.Key, error) {
-	stored := operate.KeyAnswer{Status: request.Status, Header: http.Header{}, Body: []byte(request.Body)}
+	stored := operate.KeyAnswer{Status: request.Status, Header: http.Header{}, Body: []byte(request.Body), Amend: request.Amend}
 	for name, value := range request.Headers {
 		stored.Header.Add(name, value)
 	}
-	return s.Operator.ResolveKey(r.Context(), r.PathValue("id"), stored, s.actor(r))
+	return s.Operator.ResolveKey(r.Context(), request.name(r), stored, s.actor(r))
 }
 
 func (s *server) releaseKey(r *http.Request, request releaseRequest) (operate.Key, error) {
-	return s.Operator.ReleaseKey(r.Context(), r.PathValue("id"), request.Force, s.actor(r))
+	return s.Operator.ReleaseKey(r.Context(), request.name(r), request.Force, s.actor(r))
 }

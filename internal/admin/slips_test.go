@@ -1,10 +1,12 @@
 package admin_test
 
 import (
+	"net/http"
 	"testing"
 
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/onceward/onceward/internal/testbed"
 )
@@ -15,6 +17,8 @@ func TestSlipsInTheConsoleChangeNothingElse(t *testing.T) {
 	goBackToAListThatMoved(s, b)
 	doubleClickResume(s, b)
 	discardAndResolve(s, b)
+	confirmAStaleRelease(s, b)
+	answerAKeyCarelessly(s, b)
 	b.wantNoFaults()
 }
 
@@ -85,4 +89,47 @@ func discardAndResolve(s shop, b *browser) {
 	b.see("dialog h2", "Discard 1 waiting event?")
 	b.click(confirm, "Discard")
 	b.see(".timeline", "receipt discarded")
+}
+
+const (
+	slowCharge = `{"account":"acct_slow"}`
+	heldKeys   = "select count(*) from onceward.live_requests where state = 'held'"
+)
+
+func confirmAStaleRelease(s shop, b *browser) {
+	s.charge("key-held", slowCharge)
+	b.open(s.AdminURL + "/find?id=key-held")
+	b.click("button", "release")
+	s.Output("keys", "release", "key-held")
+	s.charge("key-held", slowCharge)
+	s.AwaitCount(1, heldKeys)
+	b.click(confirm, "Release")
+	b.see("dialog [role=alert]", "a later request")
+	s.AwaitCount(1, heldKeys)
+}
+
+func answerAKeyCarelessly(s shop, b *browser) {
+	b.open(s.AdminURL + "/find?id=key-held")
+	b.click("button", "resolve")
+	b.press(kb.Enter)
+	b.see("dialog textarea:focus:invalid", "")
+	b.press(`{"id": "p",}`)
+	b.click(confirm, "Resolve")
+	b.see("dialog [role=alert]", "not valid JSON")
+	s.AwaitCount(1, heldKeys)
+
+	b.click("dialog[open] label", "no body")
+	b.click(confirm, "Resolve")
+	b.click("button", "Amend")
+	b.click("dialog[open] label", "no body")
+	b.fill("dialog[open] textarea", `{"id":"p"}`)
+	b.click(confirm, "Resolve")
+	b.see("#body", `"p"`)
+	if status, answer := s.charge("key-held", slowCharge); status != http.StatusOK || answer != `{"id":"p"}` {
+		b.t.Errorf("a retry got %d %s", status, answer)
+	}
+	if result := s.Run("keys", "resolve", "key-held", "--status=204"); result.Code == 0 {
+		b.t.Error("an answer was replaced without --amend")
+	}
+	s.Output("keys", "resolve", "key-held", "--status=204", "--amend")
 }

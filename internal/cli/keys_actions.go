@@ -17,6 +17,7 @@ type keysResolveCmd struct {
 	Body     string   `help:"The answer's body." placeholder:"TEXT" xor:"body"`
 	BodyFile string   `help:"A file with the answer's body, or - for standard input." placeholder:"FILE" xor:"body"`
 	Header   []string `help:"A header of the answer. Repeat it for several. Default: a Content-Type that fits the body." placeholder:"'NAME: VALUE'" sep:"none"`
+	Amend    bool     `help:"Replace an answer that an operator wrote."`
 	JSON     bool     `help:"Print the record as JSON."`
 }
 
@@ -47,7 +48,7 @@ func (c *keysResolveCmd) Run(ctx context.Context, env *environment, parsed *kong
 }
 
 func (c *keysResolveCmd) answer(env *environment) (answer operate.KeyAnswer, err error) {
-	answer = operate.KeyAnswer{Status: c.Status, Body: []byte(c.Body)}
+	answer = operate.KeyAnswer{Status: c.Status, Body: []byte(c.Body), Amend: c.Amend}
 	if answer.Header, err = parseHeaders(c.Header); err == nil && c.BodyFile != "" {
 		answer.Body, err = env.readInput(c.BodyFile, operate.MaxKeyAnswer)
 	}

@@ -6,6 +6,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strconv"
+	"strings"
+	"time"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -26,6 +29,14 @@ type KeyAnswer struct {
 	// Header gets a Content-Type that fits the body, unless it has one.
 	Header http.Header
 	Body   []byte
+	// Amend lets it replace an answer that an operator wrote.
+	Amend bool
+}
+
+// KeyAsOf names a record only while it has this CreatedAt. A key that is released and used again has
+// the same ID, and what an operator found out about the first request says nothing of the second.
+func KeyAsOf(id string, createdAt time.Time) string {
+	return id + "@" + strconv.FormatInt(createdAt.UnixMicro(), 10)
 }
 
 // ResolveKey stores the answer of a held key, or of one whose own was too large. Copies of its
@@ -42,7 +53,10 @@ func (o *Operator) ResolveKey(ctx context.Context, id string, answer KeyAnswer, 
 	}
 	r := newRecord(actor, "resolve-key", "")
 	return o.changeKey(ctx, id, r, func(ctx context.Context, q *store.Queries, hash event.Key, key Key) (Key, error) {
-		if key.State == KeyAnswered && !key.TooLarge {
+		if key.ResolvedBy != "" && !answer.Amend {
+			return key, invalidf("the key %q has its answer already, from %s: to replace it, amend it", key.Key, key.ResolvedBy)
+		}
+		if key.State == KeyAnswered && !key.TooLarge && key.ResolvedBy == "" {
 			return key, invalidf("the key %q has its answer already, with status %d", key.Key, key.Status)
 		}
 		r.target += fmt.Sprintf(" status=%d", answer.Status)
@@ -73,9 +87,11 @@ func (o *Operator) ReleaseKey(ctx context.Context, id string, force bool, actor 
 }
 
 // changeKey acts on a record under its lock, so a late answer comes wholly before or after.
-func (o *Operator) changeKey(ctx context.Context, id string, r *record,
+// The name is an ID, or what KeyAsOf gives.
+func (o *Operator) changeKey(ctx context.Context, name string, r *record,
 	change func(context.Context, *store.Queries, event.Key, Key) (Key, error),
 ) (key Key, err error) {
+	id, _, guarded := strings.Cut(name, "@")
 	_, err = o.commit(ctx, r, func(ctx context.Context, q *store.Queries) (int64, error) {
 		hash, _ := parseKeyID(id)
 		if err := q.LockRequest(ctx, hash); err != nil {
@@ -85,7 +101,10 @@ func (o *Operator) changeKey(ctx context.Context, id string, r *record,
 		if err != nil {
 			return 0, err
 		}
-		if key = keyOf(row); key.State == KeyRunning {
+		if key = keyOf(row); guarded && name != KeyAsOf(id, key.CreatedAt) {
+			return 0, invalidf("the key %q now belongs to a later request: check that one before you decide", key.Key)
+		}
+		if key.State == KeyRunning {
 			return 0, invalidf("the request with the key %q is still running: wait until it is answered or held", key.Key)
 		}
 		r.target = fmt.Sprintf("api=%s key=%q id=%s was=%s", key.API, key.Key, key.ID, key.State)
@@ -93,6 +112,24 @@ func (o *Operator) changeKey(ctx context.Context, id string, r *record,
 		return 1, err
 	})
 	return key, err
+}
+
+// checkJSON refuses a body that is meant as JSON and is not, since every retry would get it.
+func (a KeyAnswer) checkJSON(header http.Header) error {
+	body, mediaType := bytes.TrimSpace(a.Body), strings.ToLower(header.Get("Content-Type"))
+	if len(body) == 0 || header.Get("Content-Encoding") != "" {
+		return nil
+	}
+	mediaType, _, _ = strings.Cut(mediaType, ";")
+	mediaType = strings.TrimSpace(mediaType)
+	if !strings.HasSuffix(mediaType, "/json") && !strings.HasSuffix(mediaType, "+json") &&
+		(mediaType != "" || body[0] != '{' && body[0] != '[') {
+		return nil
+	}
+	if err := json.Unmarshal(body, new(json.RawMessage)); err != nil {
+		return invalidf("the body is not valid JSON (%v): fix it, or give it another Content-Type", err)
+	}
+	return nil
 }
 
 func (a KeyAnswer) storedHeader() ([]byte, error) {
@@ -110,6 +147,9 @@ func (a KeyAnswer) storedHeader() ([]byte, error) {
 			}
 			header.Add(name, value)
 		}
+	}
+	if err := a.checkJSON(header); err != nil {
+		return nil, err
 	}
 	if header.Get("Content-Type") == "" && len(a.Body) > 0 {
 		header.Set("Content-Type", "text/plain; charset=utf-8")

@@ -22,6 +22,7 @@ on("click", "[data-post]", async (button) => {
 
 on("click", "[data-ask]", (button) => {
   const dialog = document.getElementById(button.dataset.ask);
+  dialog.dataset.request = button.dataset.request;
   show(one("[role=alert]", dialog), "");
   dialog.showModal();
 });
@@ -32,7 +33,7 @@ on("submit", "dialog[data-done] form", async (form, event) => {
   const confirm = one("[data-confirm]", dialog);
   confirm.disabled = true;
   try {
-    await post(dialog.dataset.path, withFields({}, form));
+    await post(dialog.dataset.path, withFields(JSON.parse(dialog.dataset.request), form));
     dialog.close();
     toast(dialog.dataset.done);
     if (dialog.dataset.then) location.assign(dialog.dataset.then);
@@ -42,5 +43,7 @@ on("submit", "dialog[data-done] form", async (form, event) => {
   }
   confirm.disabled = false;
 });
+
+on("change", "[data-no-body]", (box) => Object.assign(box.form.elements.body, { disabled: box.checked, value: "" }));
 
 on("click", "[data-cancel]", (button) => button.closest("dialog").close());
