@@ -53,27 +53,27 @@ func (t *Telemetry) DatabaseConnections(limit, open, lent int) {
 // Admitted counts an event that reached admission.
 func (t *Telemetry) Admitted(source string, door event.Door, status string, latency time.Duration) {
 	if t != nil {
-		t.admissions.record(labels{source, string(door), status}, latency)
+		t.admissions.record(latency, source, string(door), status)
 	}
 }
 
 // Rejected counts a refusal. The source must be a configured one, and the cause from a fixed set.
 func (t *Telemetry) Rejected(source, cause string) {
 	if t != nil {
-		t.rejections.record(labels{source, cause}, 0)
+		t.rejections.record(0, source, cause)
 	}
 }
 
 // Attempted counts a run of a handler.
 func (t *Telemetry) Attempted(handler, outcome string, latency time.Duration) {
 	if t != nil {
-		t.attempts.record(labels{handler, outcome}, latency)
+		t.attempts.record(latency, handler, outcome)
 	}
 }
 
 // Requested counts a request to an Idempotency-Key API.
 func (t *Telemetry) Requested(api, outcome string, latency time.Duration) {
 	if t != nil {
-		t.requests.record(labels{api, outcome}, latency)
+		t.requests.record(latency, api, outcome)
 	}
 }
