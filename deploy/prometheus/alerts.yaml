@@ -18,6 +18,40 @@ groups:
           summary: "{{ $labels.instance }} cannot reach Postgres."
           description: "Webhooks get 503 unless a spool is set, and no handler runs."
 
+      - alert: OncewardDatabaseNotWritable
+        expr: onceward_database_writable == 0 and onceward_database_up == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} can read Postgres, but cannot write to it."
+          description: "It may be read-only, out of disk space or waiting for a standby. Webhooks get 503 unless a spool is set."
+
+      - alert: OncewardAnswering503
+        expr: max(onceward_needs_attention{kind="unavailable"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Onceward has answered webhooks with 503 in the last 15 minutes."
+          description: "The fault is on this side, and some senders never retry. Run: onceward status"
+
+      - alert: OncewardReplicaProblem
+        expr: max by (deployment) (onceward_replica_problems) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A replica of {{ $labels.deployment }} reports a problem, such as failing upkeep or a failed reload."
+          description: "Run: onceward status"
+
+      - alert: OncewardHandlerFailing
+        expr: |
+          max by (handler) (onceward_handler_failing) == 1
+          unless max by (handler) (onceward_breaker_open) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.handler }} fails on every event."
+          description: "Its events are spending their attempts. Run: onceward events list --handler {{ $labels.handler }}"
+
       - alert: OncewardDeadLetters
         expr: max by (source, handler, reason) (onceward_dead_letters) > 0
         for: 5m
@@ -49,8 +83,8 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "The target of {{ $labels.handler }} is down."
-          description: "Its work waits without spending attempts, and goes on when the target answers."
+          summary: "The circuit breaker of {{ $labels.handler }} is open."
+          description: "Its work waits without spending attempts, and goes on once what it calls or writes works again."
 
       - alert: OncewardWorkOrphaned
         expr: max by (handler) (onceward_orphaned_work) > 0
