@@ -70,6 +70,12 @@ func Claim(ctx context.Context, doors map[string]*Door) error {
 	readers := map[*broker.Reader]*Door{}
 	for _, door := range doors {
 		readers[door.reader] = door
+		if door.reader.Since != nil {
+			// "start: new" applies from now, even if the stream or the broker is not there yet.
+			if _, err := door.since(ctx); err != nil {
+				return door.locate(err)
+			}
+		}
 	}
 	if reader, err := broker.ClaimAll(ctx, maps.Keys(readers)); errors.Is(err, broker.ErrForeign) {
 		return readers[reader].locate(err)

@@ -120,6 +120,17 @@ func TestStartNewSkipsOnlyWhatCameBeforeTheFirstStart(t *testing.T) {
 	}
 }
 
+func TestStartNewAppliesFromTheFirstStartEvenWithoutTheStream(t *testing.T) {
+	t.Parallel()
+	s := testbed.Setup{SQL: effects}.Start(t, orders(", start: new"))
+	s.Stop()
+	_, err := s.JetStream.CreateStream(t.Context(), ordersStream)
+	testbed.Must(t, err)
+	publish(t, s, "1", nil)
+	s.Start()
+	s.AwaitCount(1, countEffects)
+}
+
 func TestAnOperatorsConsumerIsLeftAloneOrRefused(t *testing.T) {
 	t.Parallel()
 	s := withStream().New(t, orders(", durable: theirs"))
