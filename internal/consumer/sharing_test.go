@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -134,6 +135,32 @@ func TestAReaderTakesTheLeaseWhenAnotherFileAddsOrder(t *testing.T) {
 		t.Errorf("%d effects are out of order", wrong)
 	}
 	testbed.Eventually(t, "one reader", func() bool { return consumerOf(t, unordered, "onceward_orders").NumWaiting == 1 })
+}
+
+func TestReloadsKeepOrderAndTheSpoolAndFollowANewSubject(t *testing.T) {
+	t.Parallel()
+	const count, reloads = 3000, 5
+	setup, file := withStream(), "spool: {stream: SPOOL}"+strings.Replace(ordered, "sources:",
+		"sources:\n  github: {provider: github, secrets: [a-long-enough-secret]}", 1)
+	setup.SQL = steps
+	s := setup.New(t, strings.Replace(file, "orders.>", "orders.eu", 1))
+	publishSteps(t, s, count, 100)
+	s.Start()
+	s.Configure(file)
+	for n := 1; n <= reloads; n++ {
+		s.Process.Signal(syscall.SIGHUP)
+		testbed.Eventually(t, "the next spool", func() bool { return strings.Count(s.Logs(), "the spool is ready") > n })
+	}
+	_, err := s.JetStream.Publish(t.Context(), "orders.us", []byte(`{"key":0,"step":30}`))
+	testbed.Must(t, err)
+	s.AwaitCount(count+1, "select count(*) from steps")
+	if wrong := s.Count(outOfPlace); wrong != 0 {
+		t.Errorf("%d effects are out of order or repeated", wrong)
+	}
+	testbed.Eventually(t, "one pull for each consumer", func() bool {
+		spool, err := s.JetStream.Consumer(t.Context(), "SPOOL", "onceward-spool-github")
+		return err == nil && spool.CachedInfo().NumWaiting == 1 && consumerOf(t, s, "onceward_orders").NumWaiting == 1
+	})
 }
 
 func TestCheckFailsForAStreamThatCouldNeverBeRead(t *testing.T) {

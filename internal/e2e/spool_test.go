@@ -27,6 +27,7 @@ func TestSpoolCarriesWebhooksThroughAnOutage(t *testing.T) {
 	compressible := `"` + strings.Repeat("again and ", 300_000) + `"`
 	for _, got := range []hookReply{
 		post("before", "{}"), post("twice", "{}"), post("twice", "{}"), post("large", compressible), post("blank-lines", "\n\n[]\n\n"),
+		post("twice", "{}", "X-Hub-Signature", "sha1=hush", "X-Functions-Key", "hush", "X-Original-Uri", "/in?code=hush"),
 		// As NATS headers these would drop the second message, and purge the stream.
 		post("first", "{}", "Nats-Msg-Id", "same", "Cookie", "hush"), post("second", "{}", "Nats-Msg-Id", "same", "Nats-Rollup", "all"),
 	} {

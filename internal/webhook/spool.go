@@ -37,7 +37,7 @@ const (
 // spool keeps verified webhooks in JetStream while Postgres is down. Each source has a subject
 // and a consumer of its own, so one that this replica does not know waits, and blocks no other.
 type spool struct {
-	js       jetstream.JetStream
+	client   *broker.Client
 	stream   string
 	sources  []*catalog.Source
 	inbox    *inbox.Inbox
@@ -59,7 +59,7 @@ func newSpool(client *broker.Client, problems *health.Problems, options Options,
 	if options.Spool == nil {
 		return nil, nil //nolint:nilnil // A nil spool is never usable.
 	}
-	s := &spool{js: client, stream: options.Spool.Stream, inbox: options.Inbox, log: options.Log, problems: problems}
+	s := &spool{client: client, stream: options.Spool.Stream, inbox: options.Inbox, log: options.Log, problems: problems}
 	for name, source := range options.Catalog.Sources {
 		if stream := source.Config.JetStream; stream != nil && stream.Stream == s.stream {
 			return nil, spoolError(fmt.Errorf("source %s reads this stream: give the spool one of its own", name))
@@ -71,8 +71,6 @@ func newSpool(client *broker.Client, problems *health.Problems, options Options,
 	return s, nil
 }
 
-func (s *spool) client() *broker.Client { return s.js.(*broker.Client) }
-
 func spoolError(err error) error { return &config.FieldError{Field: "spool.stream", Err: err} }
 
 // SpoolSubjects gives the subjects that a spool's stream must take.
@@ -81,7 +79,7 @@ func SpoolSubjects(stream string) string { return stream + ".>" }
 // subject uses the source's first name, so that a rename strands nothing.
 func (s *spool) subject(source *catalog.Source) string { return s.stream + "." + source.Scope }
 
-func (s *spool) usable() bool { return s != nil && s.fit.Load() && s.js.Conn().IsConnected() }
+func (s *spool) usable() bool { return s != nil && s.fit.Load() && s.client.Conn().IsConnected() }
 
 // bypass reports whether a webhook should skip Postgres, which is known to be down.
 func (s *spool) bypass(now time.Time) bool {
@@ -99,19 +97,16 @@ func (s *spool) observe(err error) {
 	}
 }
 
-// put returns once JetStream has acknowledged the message.
+// put takes only what may be stored of a message, and returns once JetStream has acknowledged it.
 func (s *spool) put(source *catalog.Source, message event.Message, requestID string) error {
-	// A commit that was given up on may still be reading the header.
-	message.Header = message.Header.Clone()
-	event.DropCredentials(message.Header, source.Identifier.Credentials())
-	packed, err := pack(message, s.js.Conn().MaxPayload())
+	packed, err := pack(message, s.client.Conn().MaxPayload())
 	if err != nil {
 		return err
 	}
 	packed.Subject = s.subject(source)
 	ctx, cancel := context.WithTimeout(context.Background(), publishTimeout)
 	defer cancel()
-	ack, err := s.js.PublishMsg(ctx, packed, jetstream.WithExpectStream(s.stream))
+	ack, err := s.client.PublishMsg(ctx, packed, jetstream.WithExpectStream(s.stream))
 	if errors.Is(err, nats.ErrMaxPayload) {
 		return errTooLargeToSpool
 	} else if err != nil {
@@ -135,7 +130,7 @@ func (s *spool) run(ctx context.Context) {
 
 func (s *spool) reader(scope string) *broker.Reader {
 	return &broker.Reader{
-		Client: s.client(), Log: s.log.With(zap.String("source", scope)), Setting: `"spool.stream"`,
+		Client: s.client, Log: s.log.With(zap.String("source", scope)), Setting: `"spool.stream"`,
 		Stream: s.stream, Subject: s.stream + "." + scope, Durable: spoolDurablePrefix + scope,
 	}
 }

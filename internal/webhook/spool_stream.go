@@ -52,17 +52,17 @@ func (d *Door) CheckSpool(ctx context.Context) error {
 }
 
 func (s *spool) check(ctx context.Context) error {
-	if err := broker.Connected(s.js); err != nil {
+	if err := broker.Connected(s.client); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	if err := s.client().Permitted(ctx, s.client().API("STREAM.INFO", s.stream)); err != nil {
+	if err := s.client.Permitted(ctx, s.client.API("STREAM.INFO", s.stream)); err != nil {
 		return err
 	}
-	stream, err := s.js.Stream(ctx, s.stream)
+	stream, err := s.client.Stream(ctx, s.stream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return s.client().Permitted(ctx, s.client().API("STREAM.CREATE", s.stream))
+		return s.client.Permitted(ctx, s.client.API("STREAM.CREATE", s.stream))
 	} else if err != nil {
 		return err
 	}
@@ -141,7 +141,7 @@ func (s *spool) claim(ctx context.Context, stream jetstream.Stream) error {
 
 // readers has one for each consumer that the spool has, and then one for each source that lacks its consumer.
 func (s *spool) readers(ctx context.Context, stream jetstream.Stream) ([]*broker.Reader, error) {
-	if err := s.client().Permitted(ctx, s.client().API("CONSUMER.NAMES", s.stream)); err != nil {
+	if err := s.client.Permitted(ctx, s.client.API("CONSUMER.NAMES", s.stream)); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, streamTimeout)
@@ -166,12 +166,12 @@ func (s *spool) readers(ctx context.Context, stream jetstream.Stream) ([]*broker
 }
 
 func (s *spool) findStream(ctx context.Context) (jetstream.Stream, *jetstream.StreamInfo, error) {
-	if err := broker.Connected(s.js); err != nil {
+	if err := broker.Connected(s.client); err != nil {
 		return nil, nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, streamTimeout)
 	defer cancel()
-	stream, err := s.js.Stream(ctx, s.stream)
+	stream, err := s.client.Stream(ctx, s.stream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		stream, err = s.createStream(ctx)
 	}
@@ -191,11 +191,11 @@ func (s *spool) createStream(ctx context.Context) (jetstream.Stream, error) {
 		Name: s.stream, Description: "Webhooks that wait for Onceward's database", Subjects: []string{SpoolSubjects(s.stream)},
 		Retention: jetstream.WorkQueuePolicy, Discard: jetstream.DiscardNew, Storage: jetstream.FileStorage, Replicas: clusterReplicas,
 	}
-	stream, err := s.js.CreateStream(ctx, settings)
+	stream, err := s.client.CreateStream(ctx, settings)
 	const replicasNeedCluster = 10074
 	if refusal, refused := errors.AsType[*jetstream.APIError](err); refused && refusal.ErrorCode == replicasNeedCluster {
 		settings.Replicas = 1
-		stream, err = s.js.CreateStream(ctx, settings)
+		stream, err = s.client.CreateStream(ctx, settings)
 	}
 	if err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
 		return nil, fmt.Errorf("cannot create the stream, so create it yourself, on the subjects %s: %w", SpoolSubjects(s.stream), err)
