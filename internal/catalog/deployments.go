@@ -112,7 +112,7 @@ func (c *Catalog) refuseOtherReadings(files []storedFile, forget Forget) error {
 			if !shared || !f.latest || f.Deployment == c.config.Name || slices.Contains(forget.Names, theirs.Name) {
 				continue
 			}
-			if theirs.Identity != mine.Identity || theirs.Type != mine.Type {
+			if !c.Sources[mine.Name].Identifier.SameRule(theirs.Identity) || theirs.Type != mine.Type {
 				return c.config.Locate(fmt.Errorf("the deployment %q shares this source, and takes its IDs from %q and its types from %q: "+
 					"use the same \"provider\", \"id\" and \"type\", or rename the source if it is another sender",
 					f.Deployment, theirs.Identity, theirs.Type), "sources", mine.Name)

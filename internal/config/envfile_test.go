@@ -56,11 +56,11 @@ func TestAFilesContentIsAValue(t *testing.T) {
 	absolute := saved(t, folder, "token", "\ufeff${NOT_READ}: #x\r\n")
 	saved(t, folder, "empty", "\n")
 	token := func(value string, need config.Need) (string, error) {
-		cfg, err := config.Load(saved(t, folder, "onceward.yaml", "database: x\nadmin: {token: '"+value+"'}"), need)
+		cfg, err := config.Load(saved(t, folder, "onceward.yaml", "database: x\nnats: {url: x, token: '"+value+"'}"), need)
 		if err != nil {
 			return "", err
 		}
-		return string(cfg.Admin.Token), nil
+		return string(cfg.NATS.Token), nil
 	}
 	for value, want := range map[string]string{
 		"${file:token}": "${NOT_READ}: #x", "${file:" + absolute + "}": "${NOT_READ}: #x",
@@ -72,7 +72,7 @@ func TestAFilesContentIsAValue(t *testing.T) {
 	}
 	// What cannot be read is not taken for missing, so it gets no default.
 	for _, value := range []string{"${file:absent}", "${file:empty}", "${file:.:-default}"} {
-		if _, err := token(value, config.Everything); err == nil || !strings.Contains(err.Error(), "admin.token") {
+		if _, err := token(value, config.Everything); err == nil || !strings.Contains(err.Error(), "nats.token") {
 			t.Errorf("%s: %v", value, err)
 		}
 		if _, err := token(value, config.DatabaseOnly); err != nil {

@@ -117,6 +117,14 @@ func (v *validator) databaseScheme() {
 func (v *validator) listeners() {
 	c := v.cfg
 	v.address(key{"listen"}, c.Listen)
+	if c.Admin.Token != "" {
+		token, err := c.Admin.Token.Credential()
+		if err != nil {
+			v.addf(key{"admin", "token"}, "%w", err)
+			return
+		}
+		c.Admin.Token = Secret(token)
+	}
 	host, ok := v.address(key{"admin", "listen"}, c.Admin.Listen)
 	if ok && !loopback(host) && c.Admin.Token == "" && !v.cfg.absent["admin.token"] {
 		v.addf(key{"admin", "listen"}, "%s can be reached from other machines, so it needs a token: "+
