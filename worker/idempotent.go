@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -23,9 +25,14 @@ type API struct {
 	// key space, and a retry with a refreshed token gets its replay. Like Name and Scope it is
 	// part of the key: adding, changing or removing it lets the retry of an earlier request run again.
 	User func(*http.Request) string
-	// Caller lists the headers that say who is calling where there is no User. The default is
-	// Authorization, Cookie and X-Api-Key.
+	// Caller lists the headers that say who is calling where there is no User. The default is every
+	// header that could be a credential, and the client's TLS certificate.
 	Caller []string
+	// Methods need a key. The default is POST and PATCH. A POST, PATCH, PUT or DELETE that has a key is
+	// protected whatever this says.
+	Methods []string
+	// FreeOn lists more statuses that roll the writes back and free the key.
+	FreeOn []int
 	// Anonymous accepts requests that have no user or caller.
 	Anonymous bool
 	// Scope returns a value that separates key spaces, such as a tenant. "" refuses the request.
@@ -44,10 +51,10 @@ type API struct {
 	MaxBody, MaxResponse int64
 }
 
-// Idempotent returns middleware that runs a POST or PATCH once for each Idempotency-Key.
+// Idempotent returns middleware that runs a request once for each Idempotency-Key.
 // The key, the handler's writes through [TxFrom] and its response commit in one transaction,
 // before the client sees a byte. A later copy gets the stored response, and a concurrent one gets
-// 409 at once. Other methods pass.
+// 409 at once. A POST or PATCH needs a key, a PUT or DELETE may have one, and any other request passes.
 //
 // A panic, a 5xx, or a 400, 401, 403, 422 or 429 rolls the writes back and frees the key. A retry
 // then runs the handler again, so it must have no effect outside the transaction.
@@ -74,8 +81,8 @@ func (w *Worker) Idempotent(api API) func(http.Handler) http.Handler {
 	}
 }
 
-// TxFrom returns the transaction of a POST or PATCH under [Worker.Idempotent], given the request's
-// context, and nil for any other request. Commit and Rollback are refused on it: the response's
+// TxFrom returns the transaction of a request under [Worker.Idempotent], given the request's
+// context, and nil for one that passes. Commit and Rollback are refused on it: the response's
 // status decides.
 func TxFrom(ctx context.Context) pgx.Tx { return idempotency.TxFrom(ctx) }
 
@@ -90,10 +97,18 @@ func (api API) settings() (*config.API, error) {
 	s.MismatchStatus = cmp.Or(api.MismatchStatus, s.MismatchStatus)
 	s.TTL, s.Timeout = cmp.Or(config.Duration(api.TTL), s.TTL), cmp.Or(config.Duration(api.Timeout), s.Timeout)
 	s.MaxBody, s.MaxResponse = cmp.Or(config.Size(api.MaxBody), s.MaxBody), cmp.Or(config.Size(api.MaxResponse), s.MaxResponse)
-	if len(api.Caller) > 0 {
-		s.Caller = api.Caller
+	s.Caller, s.FreeOn = api.Caller, api.FreeOn
+	if len(api.Methods) > 0 {
+		s.Methods = nil
+		for _, method := range api.Methods {
+			s.Methods = append(s.Methods, strings.ToUpper(strings.TrimSpace(method)))
+		}
 	}
 	switch {
+	case slices.ContainsFunc(s.Methods, func(method string) bool { return !slices.Contains(config.KeyedMethods, method) }):
+		return nil, fmt.Errorf("the Methods are %q: choose from %q", api.Methods, config.KeyedMethods)
+	case slices.ContainsFunc(s.FreeOn, func(status int) bool { return status < 300 || status > 599 }):
+		return nil, fmt.Errorf("the FreeOn statuses are %v: choose from 300 to 599", api.FreeOn)
 	case event.Printable(s.Name, maxNameBytes) != s.Name:
 		return nil, fmt.Errorf("the Name %q must be printable, and at most %d bytes", s.Name, maxNameBytes)
 	case s.MismatchStatus != http.StatusConflict && s.MismatchStatus != http.StatusUnprocessableEntity:

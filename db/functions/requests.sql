@@ -7,7 +7,8 @@
 -- An insert waits for an update of its key, but no update waits for an insert, so in this order
 -- two commits cannot deadlock.
 create function fn.write_requests(
-    token bigint, hashes uuid[], fingerprints uuid[], callers uuid[], leases_ms bigint[], ttls_ms bigint[],
+    token bigint, hashes uuid[], fingerprints uuid[], callers uuid[], credential_digests uuid[],
+    leases_ms bigint[], ttls_ms bigint[],
     repeatables boolean[], apis text[], keys text[], methods text[], paths text[], user_ids text[], request_ids text[],
     ended uuid[], tokens bigint[], fates text[], statuses integer[], errors text[], header_blocks bytea[], bodies bytea[],
     out reserved uuid[], out settled integer[]
@@ -15,13 +16,18 @@ create function fn.write_requests(
 language plpgsql
 set plan_cache_mode = force_generic_plan set jit = off set enable_seqscan = off set enable_bitmapscan = off
 as $$
+declare
+    -- If the clock has jumped, these err towards a lease that ends early and an answer that is kept long.
+    leased_at constant timestamptz := case when hashes is not null then fn.earliest_now() end;
+    ended_at constant timestamptz := case when ended is not null then fn.latest_now() end;
 begin
     if hashes is not null then
         with inserted as (
-            insert into onceward.requests (hash, fingerprint, caller, lease, lease_until, expires_at, ttl,
+            insert into onceward.requests (hash, fingerprint, caller, credentials, lease, lease_until, expires_at, ttl,
                 api, key, method, path, user_id, request_id)
-            select hashes[i], fingerprints[i], callers[i], token, now() + leases_ms[i] * interval '1ms',
-                case when repeatables[i] then now() + leases_ms[i] * interval '1ms' end, ttls_ms[i] * interval '1ms',
+            select hashes[i], fingerprints[i], callers[i], nullif(credential_digests[i], '00000000-0000-0000-0000-000000000000'),
+                token, leased_at + leases_ms[i] * interval '1ms',
+                case when repeatables[i] then leased_at + leases_ms[i] * interval '1ms' end, ttls_ms[i] * interval '1ms',
                 apis[i], keys[i], methods[i], paths[i], user_ids[i], request_ids[i]
             from (select generate_subscripts(hashes, 1)) asked (i)
             on conflict (hash) do nothing
@@ -33,8 +39,8 @@ begin
             update onceward.requests r
             set status = case when fates[i] = 'store' then statuses[i] end,
                 lease = case when fates[i] <> 'store' then r.lease end,
-                lease_until = now(),
-                expires_at = case fates[i] when 'store' then now() + r.ttl when 'free' then 'epoch' end,
+                lease_until = 'epoch',
+                expires_at = case fates[i] when 'store' then ended_at + r.ttl when 'free' then 'epoch' end,
                 error = errors[i], headers = header_blocks[i], body = bodies[i]
             from (select generate_subscripts(ended, 1)) asked (i)
             -- Unlike a plain "=", this gives the planner no reason to read a whole index in order.
@@ -50,11 +56,25 @@ create function fn.request_holders(hashes uuid[]) returns setof onceward.request
 language plpgsql
 set plan_cache_mode = force_generic_plan set jit = off set enable_seqscan = off
 as $$
+declare
+    at constant timestamptz := fn.earliest_now();
 begin
-    delete from onceward.requests where hash = any (hashes) and coalesce(expires_at <= now(), false);
+    delete from onceward.requests where hash = any (hashes) and coalesce(expires_at <= at, false);
     return query
-        select * from onceward.requests where hash = any (hashes) and coalesce(expires_at > now(), true) for key share;
+        select * from onceward.requests where hash = any (hashes) and coalesce(expires_at > at, true) for key share;
 end $$;
+
+-- live_requests gives the keys in force, without their responses. Postgres plans it as part of its caller.
+create function fn.live_requests() returns setof onceward.live_requests
+language sql stable as $$
+    select hash, fingerprint, coalesce(credentials, caller), created_at, lease_until, expires_at, status,
+        api, key, method, path, user_id, request_id, error, resolved_by,
+        case when status is not null then 'answered'
+            when lease_until > (select fn.earliest_now()) then 'running' else 'held' end,
+        coalesce(octet_length(body), -1)
+    from onceward.requests
+    where expires_at is null or expires_at > (select fn.earliest_now())
+$$;
 
 -- list_requests gives one page, newest first, from the indexes. Answered keys are read API by
 -- API, stepping through the index to find the APIs.
@@ -71,13 +91,13 @@ begin
         union all
         select (select min(api) from onceward.requests where status is not null and api > name) from apis where name is not null
     )
-    (select r.* from onceward.live_requests r
+    (select r.* from fn.live_requests() r
      where r.status is null and r.state = any (states) and only_api in ('', r.api)
         and r.created_at >= since and (r.created_at, r.hash) < (before_at, before_hash)
      order by r.created_at desc, r.hash desc limit page)
     union all
     (select r.* from apis, lateral (
-        select * from onceward.live_requests r
+        select * from fn.live_requests() r
         where r.status is not null and r.api = apis.name
             and r.created_at >= since and (r.created_at, r.hash) < (before_at, before_hash)
         order by r.created_at desc, r.hash desc limit page) r

@@ -2,9 +2,14 @@ package config
 
 import (
 	"cmp"
+	"maps"
+	"net/http"
 	"path"
+	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 )
 
 // API is an upstream behind the Idempotency-Key gateway.
@@ -16,7 +21,15 @@ type API struct {
 	TTL      Duration `yaml:"ttl"`
 	Timeout  Duration `yaml:"timeout"`
 	Scope    Strings  `yaml:"scope"`
-	Caller   Strings  `yaml:"caller"`
+	// Caller is empty unless the file narrows the headers that say who is calling.
+	Caller Strings `yaml:"caller"`
+	// Methods need a key. They are in upper case.
+	Methods Strings `yaml:"methods"`
+	// FreeOn lists more statuses with which the upstream says that it did nothing.
+	FreeOn       []int `yaml:"free_on"`
+	PreserveHost bool  `yaml:"preserve_host"`
+	// CORS has the headers for the gateway's own refusals. Without it they get the upstream's.
+	CORS map[string]string `yaml:"cors"`
 	// UserHeader is the header of auth_url's answer that names the user.
 	UserHeader string `yaml:"user_header"`
 	Anonymous  bool   `yaml:"anonymous"`
@@ -28,6 +41,9 @@ type API struct {
 	MaxResponse    Size  `yaml:"max_response"`
 }
 
+// KeyedMethods are the methods whose requests a key can protect.
+var KeyedMethods = []string{http.MethodPost, http.MethodPatch, http.MethodPut, http.MethodDelete}
+
 // DefaultAPI gives an API's default settings, for one that a program declares in code.
 func DefaultAPI(name string) *API {
 	api := &API{Name: name}
@@ -38,7 +54,7 @@ func DefaultAPI(name string) *API {
 func (a *API) setDefaults() {
 	a.TTL = Duration(72 * time.Hour)
 	a.Timeout = Duration(30 * time.Second)
-	a.Caller = Strings{"Authorization", "Cookie", "X-Api-Key"}
+	a.Methods = Strings{http.MethodPost, http.MethodPatch}
 	a.UserHeader = "X-User-Id"
 	a.Required = new(true)
 	a.MismatchStatus = 409
@@ -48,6 +64,9 @@ func (a *API) setDefaults() {
 
 func (a *API) derive(name string) {
 	a.Name = name
+	for i, method := range a.Methods {
+		a.Methods[i] = strings.ToUpper(strings.TrimSpace(method))
+	}
 	if a.Path != "" {
 		a.Path = cmp.Or(strings.TrimRight(a.Path, "/"), "/")
 	}
@@ -68,6 +87,32 @@ func (v *validator) api(at key, a *API) {
 	v.headerName(at.sub("user_header"), a.UserHeader)
 	for _, name := range a.Caller {
 		v.headerName(at.sub("caller"), name)
+	}
+	for _, method := range a.Methods {
+		v.oneOf(at.sub("methods"), method, KeyedMethods...)
+	}
+	for _, status := range a.FreeOn {
+		// A success that freed its key would run again with every retry.
+		within(v, at.sub("free_on"), status, http.StatusMultipleChoices, 599)
+	}
+	v.cors(at.sub("cors"), a.CORS)
+}
+
+func (v *validator) cors(at key, headers map[string]string) {
+	given := http.Header{}
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
+		given.Set(name, headers[name])
+		if !strings.HasPrefix(strings.ToLower(name), "access-control-") || !httpguts.ValidHeaderFieldName(name) {
+			v.addf(at, "%q is not a CORS header: write one such as Access-Control-Allow-Origin", name)
+		} else if !httpguts.ValidHeaderFieldValue(headers[name]) {
+			v.addf(at.sub(name), "a header's value is one line of text")
+		}
+	}
+	switch origin := strings.TrimSpace(given.Get("Access-Control-Allow-Origin")); {
+	case len(given) > 0 && origin == "":
+		v.addf(at, "missing: add `Access-Control-Allow-Origin: https://shop.example`")
+	case origin == "*" && given.Get("Access-Control-Allow-Credentials") == "true":
+		v.addf(at, "browsers refuse credentials with the origin *: list the origins, with commas between them")
 	}
 }
 

@@ -3,14 +3,11 @@ package idempotency
 import (
 	"bytes"
 	"io"
-	"maps"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/onceward/onceward/internal/event"
 )
 
 // answer is an API's response.
@@ -20,19 +17,6 @@ type answer struct {
 	body   []byte
 	// rest follows body in a response that is too large to wait for.
 	rest io.Reader
-}
-
-// StoredHeader gives the stored form of a response's header. It leaves out cookies and other
-// credentials, the canonical names in also, and whatever describes one transmission.
-func StoredHeader(header http.Header, also []string) []byte {
-	kept := make(http.Header, len(header))
-	maps.Copy(kept, header)
-	dropHopByHop(kept)
-	event.DropCredentials(kept, also)
-	for _, name := range []string{"Set-Cookie2", "Authentication-Info", "Content-Length", "Date", replayedHeader} {
-		delete(kept, name)
-	}
-	return event.AppendHeader(make([]byte, 0, 128), kept)
 }
 
 // storedBody is nil, which the table keeps as null, only for a body that is past the limit.
@@ -46,9 +30,7 @@ func (a *answer) storedBody(limit int64) []byte {
 	return a.body
 }
 
-// send writes the answer in a coding that the client asked for. After an error the response is
-// cut short, and the connection must not be used again.
-func (a *answer) send(w http.ResponseWriter, r *http.Request) error {
+func (a *answer) copyHeader(w http.ResponseWriter) {
 	header := w.Header()
 	for name, values := range a.header {
 		if name == "Set-Cookie" || name == "Vary" {
@@ -59,8 +41,20 @@ func (a *answer) send(w http.ResponseWriter, r *http.Request) error {
 	if header["Content-Type"] == nil {
 		header["Content-Type"] = nil // Or net/http would guess one.
 	}
+}
+
+// needsDecoding reports whether the answer has a coding that the client did not ask for.
+func (a *answer) needsDecoding(r *http.Request) bool {
 	coding := codingOf(a.header)
-	decode := coding != "" && len(a.body) > 0 && !accepts(r.Header, coding)
+	return coding != "" && !accepts(r.Header, coding)
+}
+
+// send writes the answer in a coding that the client asked for. After an error the response is
+// cut short, and the connection must not be used again.
+func (a *answer) send(w http.ResponseWriter, r *http.Request) error {
+	a.copyHeader(w)
+	header := w.Header()
+	decode := a.needsDecoding(r) && (len(a.body) > 0 || a.rest != nil)
 	if !decode && a.rest == nil {
 		header["Content-Length"] = []string{strconv.Itoa(len(a.body))}
 		w.WriteHeader(a.status)
@@ -79,7 +73,7 @@ func (a *answer) send(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	w.WriteHeader(a.status)
-	_, err := io.Copy(clientStream{w: w}, body)
+	_, err := io.Copy(clientStream{w: w, flush: a.rest != nil}, body)
 	return err
 }
 
@@ -91,13 +85,17 @@ type clientStream struct {
 }
 
 func (c clientStream) Write(piece []byte) (int, error) {
-	control := http.NewResponseController(c.w)
-	_ = control.SetWriteDeadline(time.Now().Add(streamPause)) // A wrapped writer may have no deadlines.
+	extendWriteDeadline(c.w)
 	n, err := c.w.Write(piece)
 	if c.flush {
-		_ = control.Flush() // The next write reports a client that has left.
+		_ = http.NewResponseController(c.w).Flush() // The next write reports a client that has left.
 	}
 	return n, err
+}
+
+// extendWriteDeadline replaces the server's own deadline, which may have passed during a long call.
+func extendWriteDeadline(w http.ResponseWriter) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(streamPause)) // A wrapped writer may have none.
 }
 
 // dropHopByHop deletes the headers that concern one connection. Upgrade is among them: what

@@ -10,7 +10,8 @@ import (
 // maxAuthBody is how much of auth_url's body is read, so that its connection can be used again.
 const maxAuthBody = 64 << 10
 
-// authenticate asks auth_url about a request, and notes the user that it names.
+// authenticate asks auth_url about a request, and notes the user that it names. If auth_url refuses,
+// the client gets that very response, and the exchange has its outcome.
 func (rt *route) authenticate(x *exchange) *refusal {
 	if rt.authURL == nil || isPreflight(x.r) {
 		return nil
@@ -40,25 +41,20 @@ func (rt *route) authenticate(x *exchange) *refusal {
 	if err != nil {
 		return authFailed.because(fmt.Errorf("auth_url: %w", err))
 	}
+	if response.status == http.StatusUnauthorized || response.status == http.StatusForbidden {
+		x.allowPage(response.header, true)
+		x.cause = fmt.Errorf("auth_url answered %d", response.status)
+		x.passOn(notAuthorized, response, call)
+		return nil
+	}
 	_, _ = io.CopyN(io.Discard, call.body, maxAuthBody)
-	switch status := response.status; {
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		x.w.Header()["Www-Authenticate"] = response.header["Www-Authenticate"]
-		refused := notAuthorized.because(fmt.Errorf("auth_url answered %d", status))
-		refused.status = status
-		return refused
-	case status >= http.StatusMultipleChoices:
+	if status := response.status; status >= http.StatusMultipleChoices {
 		return authFailed.because(fmt.Errorf("auth_url answered %d, not 2xx, 401 or 403", status))
 	}
 	// Without a user the key would fall into another space, where a retry could run again.
-	if x.user = response.header.Get(rt.userHeader); x.user == "" && !rt.anonymous && needsKey(x.r) {
+	if x.user = response.header.Get(rt.userHeader); x.user == "" && !rt.anonymous && rt.covers(x.r) {
 		return authFailed.because(fmt.Errorf("auth_url answered %d without %s: send the user's ID in it, or set user_header",
 			response.status, rt.userHeader))
 	}
 	return nil
-}
-
-// isPreflight reports whether a request is a browser's CORS question, which never has credentials.
-func isPreflight(r *http.Request) bool {
-	return r.Method == http.MethodOptions && r.Header["Access-Control-Request-Method"] != nil && overrides(r.Header) == ""
 }

@@ -4,6 +4,7 @@ package idempotency
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/store"
@@ -13,6 +14,8 @@ import (
 type identity struct {
 	fingerprint event.Key
 	caller      event.Key
+	// credentials digests every header that could be one. It is zero where caller alone decides.
+	credentials event.Key
 }
 
 // record is what the table holds under a key. Its Status is 0 until there is an answer, and its
@@ -35,10 +38,13 @@ const (
 // decide compares a request with its key's record, which is nil for a free key. The caller comes
 // first, so that a stranger learns nothing about the first request or its fate.
 func decide(request identity, first *record) verdict {
+	var none event.Key
 	switch {
 	case first == nil:
 		return run
 	case first.Caller != request.caller:
+		return otherCaller
+	case first.Credentials != request.credentials && first.Credentials != none && request.credentials != none:
 		return otherCaller
 	case first.Fingerprint != request.fingerprint:
 		return otherRequest
@@ -63,7 +69,12 @@ const (
 
 // fateOf reads an answer's status: whether the API turned the request away untouched, dealt
 // with it, or leaves that open.
-func fateOf(status int, header http.Header) fate {
+func (p *policy) fateOf(status int, header http.Header) fate {
+	// An API that handles keys itself answers 409 while an earlier call with the key still runs.
+	unfinished := status == http.StatusConflict || status >= http.StatusInternalServerError
+	if slices.Contains(p.freeOn, status) || (p.idempotent && unfinished) {
+		return free
+	}
 	switch status {
 	case http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden,
 		http.StatusUnprocessableEntity, http.StatusTooManyRequests:

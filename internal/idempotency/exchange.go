@@ -1,14 +1,18 @@
 package idempotency
 
 import (
+	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/onceward/onceward/internal/budget"
 	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/groupcommit"
 	"github.com/onceward/onceward/internal/problem"
 )
 
@@ -25,10 +29,11 @@ type exchange struct {
 
 	service *Service
 	policy  *policy
+	route   *route // nil under the middleware
 	w       http.ResponseWriter
 	r       *http.Request
 	began   time.Time
-	charged int64
+	share   budget.Share
 
 	requestID string
 	user      string
@@ -42,14 +47,14 @@ type exchange struct {
 }
 
 // serve runs one exchange, sends the refusal that it may end in, and logs it.
-func (s *Service) serve(p *policy, w http.ResponseWriter, r *http.Request, handle func(*exchange) *refusal) {
-	x := &exchange{service: s, policy: p, w: w, r: r, began: time.Now(), requestID: event.RequestID(r.Header)}
-	if header := w.Header(); header[event.RequestIDHeader] == nil {
+func (s *Service) serve(x *exchange, handle func(*exchange) *refusal) {
+	x.service, x.share, x.began, x.requestID = s, s.bodies.Share(), time.Now(), event.RequestID(x.r.Header)
+	if header := x.w.Header(); header[event.RequestIDHeader] == nil {
 		header[event.RequestIDHeader] = []string{x.requestID}
 	}
 	defer x.finish()
 	refused := &overloaded
-	if s.budget.exchanges.Add(1) <= MaxRequests {
+	if s.requests.Add(1) <= MaxRequests {
 		refused = handle(x)
 	}
 	if refused != nil {
@@ -72,17 +77,13 @@ func (x *exchange) identify() *refusal {
 		return keyMalformed.saying("Send one key of 1 to %d printable ASCII characters, bare or in quotes: %v.", maxKeyLength, err)
 	}
 	x.service.keyed.Add(1)
-	var known bool
-	if x.user != "" {
-		x.caller = event.NewKey("user", x.user)
-	} else if x.caller, known = callerOf(x.r.Header, p.callerHeaders); !known && !p.anonymous {
-		return callerMissing.saying("A stored response is shown only to its caller, so the request needs one of these headers: %s.",
-			strings.Join(p.callerHeaders, ", "))
+	if refused := x.identifyCaller(); refused != nil {
+		return refused
 	}
 	if refused := x.readBody(); refused != nil {
 		return refused
 	}
-	view, err := viewOf(x.r.Header, x.body, p.maxBody, x.charge)
+	view, err := viewOf(x.r.Header, x.body, p.maxBody, &x.share)
 	if err != nil {
 		return overloaded.because(err)
 	}
@@ -99,19 +100,23 @@ func (x *exchange) identify() *refusal {
 func (x *exchange) readBody() *refusal {
 	limit := x.policy.maxBody
 	var err error
-	if x.r.ContentLength <= limit && x.r.Body != nil {
-		x.body, err = readUpTo(x.r.Body, x.r.ContentLength, limit, x.charge)
+	if x.r.Body != nil {
+		length := x.r.ContentLength
+		if x.route == nil && length <= limit {
+			length = -1 // Outer middleware may have read, unpacked or replaced the body.
+		}
+		x.body, err = x.share.ReadRequest(x.w, &http.Request{Body: x.r.Body, ContentLength: length}, limit)
 	}
 	if outer, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return bodyTooLarge.saying("The limit is %d bytes.", outer.Limit)
 	}
 	switch {
-	case errors.Is(err, errOverBudget):
+	case errors.Is(err, budget.ErrExhausted):
 		return overloaded.because(err)
+	case errors.Is(err, budget.ErrTooLarge):
+		return bodyTooLarge.saying("The limit is %d bytes.", limit)
 	case err != nil:
 		return bodyUnreadable.because(err)
-	case max(x.r.ContentLength, int64(len(x.body))) > limit:
-		return bodyTooLarge.saying("The limit is %d bytes.", limit)
 	case len(x.body) > 0:
 	// Outer middleware has read the body. Taken as empty, it would make every request the same.
 	case len(x.r.PostForm) > 0 && (x.r.MultipartForm == nil || len(x.r.MultipartForm.File) == 0):
@@ -122,18 +127,38 @@ func (x *exchange) readBody() *refusal {
 	return nil
 }
 
-func (x *exchange) charge(bytes int64) bool { return x.service.budget.charge(&x.charged, bytes) }
-
 // path is the request's path as it is stored and logged.
-func (x *exchange) path() string { return event.Printable(rawPath(x.r), maxText) }
+func (x *exchange) path() string { return shownPath(rawPath(x.r)) }
 
 // answerRepeat answers a request whose key is taken.
-func (x *exchange) answerRepeat(v verdict, first *record) *refusal {
+func (x *exchange) answerRepeat(first *record) *refusal {
+	v := decide(x.identity, first)
+	if v == replay && len(first.Body) < int(first.Size) {
+		if !x.share.Charge(int64(first.Size)) {
+			return overloaded.because(budget.ErrExhausted)
+		}
+		ctx, cancel := context.WithTimeout(x.r.Context(), groupcommit.Timeout)
+		defer cancel()
+		whole, err := x.service.db.LoadRequest(ctx, x.hash)
+		if err != nil {
+			return unavailable.because(err)
+		}
+		first, v = &whole, decide(x.identity, &whole)
+	}
 	if v != replay {
-		return x.policy.refusalFor(v, first)
+		refused := x.policy.refusalFor(v, first)
+		if v == otherCaller && x.credentials != (event.Key{}) {
+			refused.cause = fmt.Errorf(`the first request differed in one of %s, or had another such header: `+
+				`if that header is no credential, list those that are in "caller"`, credentialHeaders(x.r.Header))
+		}
+		return refused
 	}
 	header := event.ParseHeader(first.Headers)
 	header[replayedHeader] = []string{"true"}
+	if x.route != nil {
+		x.route.rewriteLocation(header, x.r)
+		x.allowPage(header, true)
+	}
 	x.send("replayed", &answer{status: int(first.Status), header: header, body: first.Body})
 	return nil
 }
@@ -163,6 +188,9 @@ func (x *exchange) refuse(refused *refusal) {
 	if refused.status == http.StatusUnauthorized && header["Www-Authenticate"] == nil {
 		header.Set("Www-Authenticate", "Bearer")
 	}
+	// Asking would only delay the refusal of a gateway that is full, or of an upstream that is down.
+	x.allowPage(header, refused.kind != overloaded.kind && refused.kind != unreached.kind)
+	extendWriteDeadline(x.w)
 	problem.Write(x.w, refused.status, refused.kind, refused.title+". "+refused.detail)
 }
 
@@ -171,8 +199,8 @@ func (x *exchange) finish() {
 	if x.key != "" {
 		s.keyed.Add(-1)
 	}
-	s.budget.exchanges.Add(-1)
-	s.budget.bytes.Add(-x.charged)
+	s.requests.Add(-1)
+	x.share.Release()
 	s.telemetry.Requested(x.policy.name, x.outcome, latency)
 
 	level := zap.InfoLevel
@@ -190,7 +218,7 @@ func (x *exchange) finish() {
 	if x.user != "" {
 		who = zap.String("user", event.Printable(x.user, maxLabel))
 	} else if x.caller != (event.Key{}) {
-		who = zap.String("caller", CallerTag(x.caller))
+		who = zap.String("caller", CallerTag(cmp.Or(x.credentials, x.caller)))
 	}
 	reason := zap.Skip()
 	if x.cause != nil {

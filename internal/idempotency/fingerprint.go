@@ -8,46 +8,18 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/onceward/onceward/internal/budget"
 	"github.com/onceward/onceward/internal/event"
 )
 
-// overrideHeaders make many frameworks treat a request as one of another method.
-var overrideHeaders = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
-
-// needsKey reports whether an API could take a request for a POST or a PATCH.
-func needsKey(r *http.Request) bool {
-	changes := func(method string) bool {
-		method = strings.TrimSpace(method)
-		return strings.EqualFold(method, http.MethodPost) || strings.EqualFold(method, http.MethodPatch)
-	}
-	if changes(r.Method) {
-		return true
-	}
-	for method := range strings.SplitSeq(overrides(r.Header), ",") {
-		if changes(method) {
-			return true
-		}
-	}
-	return false
-}
-
-func overrides(header http.Header) string {
-	var methods []string
-	for _, name := range overrideHeaders {
-		methods = append(methods, header[name]...)
-	}
-	return strings.Join(methods, ",")
-}
-
 // viewOf reads a body without its compression, whose bytes can differ between two copies. A body
 // that cannot be decoded within the limit is taken as it came.
-func viewOf(header http.Header, body []byte, limit int64, grow func(bytes int64) bool) (*event.View, error) {
+func viewOf(header http.Header, body []byte, limit int64, share *budget.Share) (*event.View, error) {
 	if plain, ok := Decode(header, bytes.NewReader(body)); ok {
-		decoded, err := readUpTo(plain, -1, limit, grow)
-		if errors.Is(err, errOverBudget) {
+		switch decoded, err := share.Read(plain, -1, limit); {
+		case errors.Is(err, budget.ErrExhausted):
 			return nil, err
-		}
-		if err == nil && int64(len(decoded)) <= limit {
+		case err == nil:
 			body = decoded
 		}
 	}
@@ -76,23 +48,6 @@ func bodyDigest(view *event.View) [sha256.Size]byte {
 	}
 	return [sha256.Size]byte(parts.Sum(nil))
 }
-
-// callerOf digests the credentials of a request, and reports whether it has any.
-// Stored records depend on the result, so it must never change.
-func callerOf(header http.Header, names []string) (event.Key, bool) {
-	parts := append(make([]string, 0, 8), "headers")
-	for _, name := range names {
-		for _, value := range header[name] {
-			if value != "" {
-				parts = append(parts, name, value)
-			}
-		}
-	}
-	return event.NewKey(parts...), len(parts) > 1
-}
-
-// CallerTag is the part of a caller's hash that logs and lists show: enough to tell two apart.
-func CallerTag(caller event.Key) string { return caller.String()[:8] }
 
 // rawPath gives the path as the client wrote it, which URL.EscapedPath does not always do.
 func rawPath(r *http.Request) string {

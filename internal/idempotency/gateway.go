@@ -37,7 +37,7 @@ func (g *Gateway) Wrap(next http.Handler) http.Handler {
 			return
 		}
 		rt.dropUntrusted(r.Header)
-		g.service.serve(&rt.policy, w, r, func(x *exchange) *refusal {
+		g.service.serve(&exchange{policy: &rt.policy, route: rt, w: w, r: r}, func(x *exchange) *refusal {
 			if !isClear {
 				return &pathUnclear
 			}

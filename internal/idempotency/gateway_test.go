@@ -81,7 +81,7 @@ func TestRelaxedSettings(t *testing.T) {
 	r := startGateway(t, "required: false, anonymous: true, mismatch_status: 422, caller: x-account", created)
 	for range 2 {
 		r.expect(request{body: "keyless"}, 201, "first")
-		r.expect(request{method: "PUT", key: "put"}, 201, "first")
+		r.expect(request{method: "PUT"}, 201, "first")
 	}
 	r.expect(request{key: "k"}, 201, "first")
 	r.expect(request{key: "k", header: http.Header{"Authorization": nil}}, 201, "replay")
@@ -108,7 +108,7 @@ func answerAsAsked(w http.ResponseWriter, r *http.Request) {
 func TestWhatEachOutcomeDoesToTheKey(t *testing.T) {
 	for _, idempotent := range []bool{false, true} {
 		t.Run(fmt.Sprint("idempotent=", idempotent), func(t *testing.T) {
-			r := startGateway(t, fmt.Sprint("idempotent: ", idempotent), answerAsAsked)
+			r := startGateway(t, fmt.Sprint("free_on: 423, idempotent: ", idempotent), answerAsAsked)
 			try := func(key string, status int, kind string, thenStatus int, thenKind string, calls int64) {
 				t.Helper()
 				r.calls.Store(0)
@@ -124,10 +124,17 @@ func TestWhatEachOutcomeDoesToTheKey(t *testing.T) {
 					try(key, status, kind, 409, "key-held", 1)
 				}
 			}
-			for _, status := range []int{200, 204, 303, 307, 402, 404, 409, 500} {
+			for _, status := range []int{200, 204, 303, 307, 402, 404} {
 				try(strconv.Itoa(status), status, "first", status, "replay", 1)
 			}
-			for key, status := range map[string]int{"400": 400, "401": 401, "403": 403, "422": 422, "429": 429, "503 later": 503} {
+			for _, status := range []int{409, 500, 501} {
+				if idempotent {
+					try(strconv.Itoa(status), status, "first", status, "first", 2)
+				} else {
+					try(strconv.Itoa(status), status, "first", status, "replay", 1)
+				}
+			}
+			for key, status := range map[string]int{"400": 400, "401": 401, "403": 403, "422": 422, "423": 423, "429": 429, "503 later": 503} {
 				try(key, status, "first", status, "first", 2)
 			}
 			for _, status := range []int{502, 503, 504} {
@@ -317,4 +324,28 @@ func TestCompressedResponseReplaysInAnyEncoding(t *testing.T) {
 			t.Errorf("asking for %q gave %v %q", offer, got.header, got.body)
 		}
 	}
+}
+
+// Postgres's clock cannot be set here, so each case moves what it is compared with: the counted time
+// and the stamps of the rows.
+func TestKeysOutlastAJumpOfTheClock(t *testing.T) {
+	r := startGateway(t, "", answerAsAsked)
+	count := func(at string) {
+		r.exec("delete from onceward.clock; insert into onceward.clock (at) values (" + at + ")")
+	}
+	r.expect(request{key: "201 before"}, 201, "first")
+	r.expect(request{key: "502"}, 502, "first")
+
+	count("now() - interval '1 year'")
+	r.exec("update onceward.requests set expires_at = expires_at - interval '1 year'")
+	testbed.Must(t, r.service.prune(t.Context()))
+	r.expect(request{key: "201 before"}, 201, "replay")
+	r.expect(request{key: "502"}, 409, "key-held")
+
+	count("now() + interval '1 year'")
+	r.expect(request{key: "201 during"}, 201, "first")
+	if r.count("select count(*) from onceward.requests where expires_at > now() + interval '1 year'") != 1 {
+		t.Error("a key that was stored while the clock was behind will expire when it recovers")
+	}
+	r.expectCalls(3)
 }

@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"go.uber.org/zap"
 
@@ -44,8 +43,7 @@ func newLedger(db *store.DB, log *zap.Logger) *ledger {
 
 // reservation asks for a key.
 type reservation struct {
-	x          *exchange
-	repeatable bool
+	x *exchange
 
 	// token is set once the reservation is sent, and granted once it has the key.
 	token   int64
@@ -57,9 +55,9 @@ type reservation struct {
 }
 
 // reserve takes the exchange's key if it is free, and otherwise finds its record.
-func (l *ledger) reserve(x *exchange, repeatable bool) (*reservation, error) {
+func (l *ledger) reserve(x *exchange) (*reservation, error) {
 	for {
-		r := &reservation{x: x, repeatable: repeatable}
+		r := &reservation{x: x}
 		err := l.changes.Do(context.Background(), change{hash: x.hash, reserve: r}, groupcommit.Size{Items: 1})
 		if _, unconnected := errors.AsType[*pgconn.ConnectError](err); r.token != 0 && store.IsOutage(err) && !unconnected {
 			// The commit may have happened all the same, and nothing will be called under it.
@@ -69,19 +67,19 @@ func (l *ledger) reserve(x *exchange, repeatable bool) (*reservation, error) {
 			return r, err
 		}
 		// Without a record, the key had expired or has just been freed.
-		if err := l.lookups.Do(context.Background(), r, groupcommit.Size{Items: 1}); err != nil || r.first != nil {
+		if r.first, err = l.lookUp(x); err != nil || r.first != nil {
 			return r, err
 		}
 	}
 }
 
-// load reads a whole record, and gives nil for a free key.
-func load(ctx context.Context, q *store.Queries, hash event.Key) (*record, error) {
-	first, err := q.LoadRequest(ctx, hash)
-	if errors.Is(err, pgx.ErrNoRows) {
-		return nil, nil //nolint:nilnil // No record is what decide takes for a free key.
+// lookUp gives the record that has the exchange's key, without a large body, or nil. It deletes one that has expired.
+func (l *ledger) lookUp(x *exchange) (*record, error) {
+	r := &reservation{x: x}
+	if err := l.lookups.Do(context.Background(), r, groupcommit.Size{Items: 1}); err != nil {
+		return nil, err
 	}
-	return &first, err
+	return r.first, nil
 }
 
 // settlement ends the attempt that holds a key.
@@ -92,6 +90,8 @@ type settlement struct {
 	reason  string
 	headers []byte
 	body    []byte
+	// memory is the body's share, which a settlement that is written late releases.
+	memory *responseShare
 
 	// applied is false if the attempt no longer had the key.
 	applied bool
@@ -130,6 +130,9 @@ func (l *ledger) settleLate(x *exchange, s *settlement) {
 	}
 	go func() {
 		defer l.late.Add(-1)
+		if s.memory != nil {
+			defer s.memory.release()
+		}
 		if err := l.settleWithin(lateRetryLimit, hash, s); err != nil {
 			log.Error(lost, zap.Error(err))
 		} else if s.applied {

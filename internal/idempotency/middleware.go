@@ -9,10 +9,12 @@ import (
 	"io"
 	"net/http"
 	"runtime/debug"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"go.uber.org/zap"
 
+	"github.com/onceward/onceward/internal/budget"
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/groupcommit"
@@ -28,6 +30,9 @@ type Middleware struct {
 	// Scope, if set, also separates key spaces.
 	Scope func(*http.Request) string
 }
+
+// lookAfter is how long a request waits for a connection before it checks whether it is a copy.
+const lookAfter = 50 * time.Millisecond
 
 type txKey struct{}
 
@@ -51,11 +56,11 @@ func (s *Service) Guard(m Middleware, next http.Handler) http.Handler {
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Inside another guard, a second transaction would commit apart from the first.
-		if !needsKey(r) || TxFrom(r.Context()) != nil {
+		if !p.covers(r) || TxFrom(r.Context()) != nil {
 			next.ServeHTTP(w, r)
 			return
 		}
-		s.serve(&p, w, r, func(x *exchange) *refusal {
+		s.serve(&exchange{policy: &p, w: w, r: r}, func(x *exchange) *refusal {
 			if m.User != nil {
 				if x.user = m.User(r); x.user == "" && !p.anonymous {
 					return callerMissing.saying("The request names no user.")
@@ -75,87 +80,89 @@ func (s *Service) guard(x *exchange, next http.Handler) *refusal {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(x.r.Context()), x.policy.timeout)
 	defer cancel()
 	t := &transaction{x: x}
-	refused := s.transact(ctx, t, next)
-	switch {
+	switch refused := t.run(ctx, next); {
 	case refused != nil:
 		return refused
-	case t.verdict == replay && t.first.Size > freeBytes && !x.charge(int64(t.first.Size)):
-		return overloaded.because(errOverBudget)
-	case t.answer == nil:
-		return x.answerRepeat(t.verdict, t.first)
+	case t.first != nil:
+		return x.answerRepeat(t.first)
 	}
 	x.send(t.outcome, t.answer)
 	return nil
 }
 
 // transaction is one request's turn in the database. It ends with an answer of the handler's, or
-// with a verdict that says why the handler did not run.
+// with the record that has the key.
 type transaction struct {
 	x       *exchange
-	verdict verdict
 	first   *record
 	answer  *answer
 	outcome string
 }
 
-func (s *Service) transact(ctx context.Context, t *transaction, next http.Handler) *refusal {
-	select {
-	case s.sessions <- struct{}{}:
-	default:
-		// A copy must not queue behind the very request that it repeats.
-		if refused := s.inSession(ctx, t, nil); refused != nil || t.verdict != run {
-			return refused
-		}
-		select {
-		case s.sessions <- struct{}{}:
-		case <-ctx.Done():
-			return &overloaded
-		}
+func (t *transaction) run(ctx context.Context, next http.Handler) *refusal {
+	session, err := t.borrow(ctx)
+	if err == nil {
+		defer session.Release()
 	}
-	defer func() { <-s.sessions }()
-	return s.inSession(ctx, t, next)
-}
-
-// inSession decides about the request and, given a handler, runs it if the key is free.
-func (s *Service) inSession(ctx context.Context, t *transaction, next http.Handler) *refusal {
-	session, err := s.db.Session(ctx, store.Limits{Statement: t.x.policy.timeout})
-	if err != nil {
+	switch {
+	case t.first != nil:
+		return nil
+	case err != nil && ctx.Err() != nil:
+		return overloaded.because(fmt.Errorf("no database connection became free: %w", err))
+	case err != nil:
 		return unavailable.because(err)
 	}
-	defer session.Release()
-	if err := t.claim(ctx, session); err != nil {
+	if err := t.claim(ctx, session.Pipeline); err != nil {
 		return unavailable.because(err)
-	}
-	if t.verdict != run || next == nil {
+	} else if t.first != nil {
 		return nil
 	}
 	a, err := t.x.record(ctx, session, next)
-	if err != nil {
+	if errors.Is(err, budget.ErrExhausted) {
+		return overloaded.because(err)
+	} else if err != nil {
 		return rolledBack.because(err)
 	}
 	return t.commit(ctx, session, a)
 }
 
+// borrow waits for a connection. A copy must not queue behind the very request that it repeats, so a
+// request that has to wait looks at its key meanwhile, and stops waiting if that is taken.
+func (t *transaction) borrow(ctx context.Context) (*store.Session, error) {
+	db := t.x.service.db
+	waiting, stop := context.WithCancel(ctx)
+	defer stop()
+	looked := make(chan struct{})
+	look := time.AfterFunc(lookAfter, func() {
+		defer close(looked)
+		if t.x.key != "" && t.claim(ctx, db.Pipeline(store.Limits{})) == nil && t.first != nil {
+			stop()
+		}
+	})
+	session, err := db.Session(waiting, store.Limits{Statement: t.x.policy.timeout})
+	if !look.Stop() {
+		<-looked
+	}
+	return session, err
+}
+
 // claim takes the key's lock, which lasts as long as the transaction and so dies with the process.
-// The record is read afterwards, so it shows whatever the lock's last holder committed.
-func (t *transaction) claim(ctx context.Context, session *store.Session) error {
+// The record is read afterwards and outside the transaction. Above READ COMMITTED, a read inside would
+// miss what the lock's last holder committed, and make requests with unrelated keys fail each other.
+func (t *transaction) claim(ctx context.Context, tx store.Pipeline) error {
 	x := t.x
 	if x.key == "" {
-		return session.Flush(ctx)
+		return tx.Flush(ctx)
 	}
-	locked, err := session.TryLockRequest(ctx, int64(binary.BigEndian.Uint64(x.hash[8:]))) //nolint:gosec // Any 64 bits will do.
+	locked, err := tx.TryLockRequest(ctx, int64(binary.BigEndian.Uint64(x.hash[8:]))) //nolint:gosec // Any 64 bits will do.
 	if err != nil {
 		return err
 	}
-	if t.first, err = load(ctx, session.Queries, x.hash); err != nil {
-		return err
-	}
-	if t.first == nil && !locked {
+	if t.first, err = x.service.ledger.lookUp(x); err == nil && t.first == nil && !locked {
 		// Until the holder commits, nobody else can see what it was asked.
 		t.first = &record{Fingerprint: x.fingerprint, Caller: x.caller, Leased: true}
 	}
-	t.verdict = decide(x.identity, t.first)
-	return nil
+	return err
 }
 
 // record runs the handler and keeps its response from the client.
@@ -174,7 +181,7 @@ func (x *exchange) record(ctx context.Context, session *store.Session, next http
 				zap.ByteString("stack", debug.Stack()))
 		}
 	}()
-	w := &recorder{header: http.Header{}}
+	w := &recorder{header: http.Header{}, share: &x.share}
 	next.ServeHTTP(w, request)
 	return w.result()
 }
@@ -185,7 +192,7 @@ func (t *transaction) commit(ctx context.Context, session *store.Session, a *ans
 	wire := session.Conn().PgConn()
 	broken := wire.TxStatus() != 'T' || wire.IsBusy() || wire.IsClosed() || ctx.Err() != nil
 	switch {
-	case a.status >= http.StatusInternalServerError || fateOf(a.status, a.header) == free,
+	case a.status >= http.StatusInternalServerError || p.fateOf(a.status, a.header) == free,
 		broken && a.status >= http.StatusBadRequest:
 		t.answer, t.outcome = a, freed
 		return nil
@@ -198,19 +205,16 @@ func (t *transaction) commit(ctx context.Context, session *store.Session, a *ans
 	t.answer, t.outcome = a, passed
 	if x.key != "" {
 		t.outcome = stored
-		// Sent alone, since the next statements are prepared before any of their batch runs.
 		session.ResumeRole(ctx)
 		if err := session.Flush(ctx); err != nil {
 			return rolledBack.because(err)
 		}
-		// These are queued, and Commit reports their errors.
-		_ = session.DropExpiredRequest(ctx, x.hash)
-		_ = session.InsertAnsweredRequest(ctx, store.InsertAnsweredRequestParams{
-			Hash: x.hash, Fingerprint: x.fingerprint, Caller: x.caller, TtlMs: p.ttl.Milliseconds(),
+		store.Queue(session.Pipeline, (*store.Queries).InsertAnsweredRequest, store.InsertAnsweredRequestParams{
+			Hash: x.hash, Fingerprint: x.fingerprint, Caller: x.caller, Credentials: x.credentials, TtlMs: p.ttl.Milliseconds(),
 			Api: p.name, Key: x.key, Method: event.Printable(x.r.Method, maxLabel), Path: x.path(),
 			UserID: event.Printable(x.user, maxLabel), RequestID: x.requestID,
 			Status:  int32(a.status), //nolint:gosec // Three digits.
-			Headers: StoredHeader(a.header, p.callerHeaders), Body: a.storedBody(p.maxResponse),
+			Headers: x.storedHeader(a.header), Body: a.storedBody(p.maxResponse),
 		})
 	}
 	switch err := session.Commit(ctx); {

@@ -108,7 +108,7 @@ func TestMiddlewareRollsBackAndFreesTheKey(t *testing.T) {
 	try("409 swallowed", 409, "first")
 	try("500 commit", 500, "first")
 	r.expect(request{key: "k", header: http.Header{"X-Fault": {"402"}}}, 402, "first")
-	r.expect(request{key: "k"}, 402, "replay")
+	r.expect(request{key: "k", header: http.Header{"X-Fault": {"402"}}}, 402, "replay")
 	r.expectRows(1, 1)
 }
 
@@ -120,16 +120,14 @@ func TestMiddlewareAnswersCopiesWhileEverySlotIsBusy(t *testing.T) {
 		created(w, q)
 	})
 	// More requests than the pool has connections, whose clients all hang up.
-	const requests = 12
+	requests := r.service.db.Lendable() + 4
 	ctx, hangUp := context.WithCancel(t.Context())
 	r.inBackground(ctx, request{key: "0"})
 	<-g.entered
 	for i := 1; i < requests; i++ {
 		r.inBackground(ctx, request{key: strconv.Itoa(i)})
 	}
-	for range cap(r.service.sessions) - 1 {
-		<-g.entered
-	}
+	testbed.Eventually(t, "every request has arrived", func() bool { return r.service.keyed.Load() == int64(requests) })
 	var copies sync.WaitGroup
 	for range 50 {
 		copies.Go(func() { r.expect(request{key: "0"}, 409, "key-in-progress") })
@@ -146,7 +144,7 @@ func TestMiddlewareAnswersCopiesWhileEverySlotIsBusy(t *testing.T) {
 	}
 	copies.Wait()
 	r.expectRows(requests, requests)
-	r.expectCalls(requests)
+	r.expectCalls(int64(requests))
 }
 
 func TestMiddlewareSettings(t *testing.T) {

@@ -16,8 +16,12 @@ type policy struct {
 	// space keeps this API's keys apart from every other's.
 	space string
 	// scope, if set, divides the space further.
-	scope          func(*http.Request, *event.View) (string, error)
+	scope func(*http.Request, *event.View) (string, error)
+	// callerHeaders is empty if every header that could be a credential says who is calling.
 	callerHeaders  []string
+	methods        []string
+	freeOn         []int
+	idempotent     bool
 	anonymous      bool
 	required       bool
 	mismatchStatus int
@@ -38,6 +42,9 @@ func newPolicy(api *config.API, space string) policy {
 		name:           api.Name,
 		space:          space,
 		callerHeaders:  slices.Compact(callers),
+		methods:        api.Methods,
+		freeOn:         api.FreeOn,
+		idempotent:     api.Idempotent,
 		anonymous:      api.Anonymous,
 		required:       api.Required == nil || *api.Required,
 		mismatchStatus: cmp.Or(api.MismatchStatus, http.StatusConflict),

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/onceward/onceward/internal/budget"
 	"github.com/onceward/onceward/internal/event"
 )
 
@@ -61,7 +62,7 @@ func fingerprintOf(method, target, body string, header ...string) event.Key {
 	for i := 0; i < len(header); i += 2 {
 		r.Header.Set(header[i], header[i+1])
 	}
-	view, _ := viewOf(r.Header, []byte(body), 1<<20, func(int64) bool { return true })
+	view, _ := viewOf(r.Header, []byte(body), 1<<20, new(budget.New(1<<30, 0).Share()))
 	return fingerprint(r, view)
 }
 
@@ -150,20 +151,5 @@ func TestAccepts(t *testing.T) {
 		if got := accepts(http.Header{"Accept-Encoding": {offer}}, "gzip"); got != want {
 			t.Errorf("Accept-Encoding %q takes gzip: %t", offer, got)
 		}
-	}
-}
-
-func TestBudgetRefusesOnlyInCompany(t *testing.T) {
-	var b budget
-	var first, second int64
-	if !b.charge(&first, bodyBudget+1) {
-		t.Error("a lone request was refused")
-	}
-	_, err := readUpTo(strings.NewReader(strings.Repeat("x", 2*freeBytes)), -1, 1<<20, func(n int64) bool { return b.charge(&second, n) })
-	if err == nil {
-		t.Error("a large body was read past the budget")
-	}
-	if _, err := readUpTo(strings.NewReader("small"), 5, 1<<20, func(n int64) bool { return b.charge(&second, n) }); err != nil {
-		t.Errorf("a small body was refused: %v", err)
 	}
 }

@@ -3,6 +3,8 @@ package idempotency
 import (
 	"fmt"
 	"net/http"
+
+	"github.com/onceward/onceward/internal/budget"
 )
 
 // maxRecorded is the largest response that a handler may write.
@@ -12,6 +14,7 @@ const maxRecorded = 64 << 20
 // flushed nor hijacked, since either would let bytes out first.
 type recorder struct {
 	header http.Header
+	share  *budget.Share
 	answer answer
 	err    error
 }
@@ -37,6 +40,9 @@ func (w *recorder) Write(piece []byte) (int, error) {
 	w.WriteHeader(http.StatusOK)
 	if len(w.answer.body)+len(piece) > maxRecorded {
 		w.err = fmt.Errorf("the response is larger than the %d bytes that can wait for the commit", maxRecorded)
+	}
+	if w.err == nil && len(w.answer.body)+len(piece) > freeBytes && !w.share.Charge(int64(len(piece))) {
+		w.err = budget.ErrExhausted
 	}
 	if w.err != nil {
 		return 0, w.err

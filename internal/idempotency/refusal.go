@@ -45,7 +45,6 @@ var (
 	}
 	bodyTooLarge  = refusal{status: http.StatusRequestEntityTooLarge, kind: "body-too-large", title: "The body is too large"}
 	callerMissing = refusal{status: http.StatusUnauthorized, kind: "caller-missing", title: "The request has no credentials"}
-	notAuthorized = refusal{kind: "not-authorized", title: "The credentials were refused", detail: "Nothing was done."}
 	authFailed    = refusal{
 		status: http.StatusServiceUnavailable, kind: "auth-unavailable", title: "The credentials could not be checked",
 		detail: nothingDone, retry: true,

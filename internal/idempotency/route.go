@@ -20,12 +20,13 @@ type route struct {
 
 	// prefix is the API's path as clients write it, and loosePrefix as loosely() reads it.
 	// Neither ends in a slash.
-	prefix      string
-	loosePrefix string
-	upstream    *url.URL
-	authURL     *url.URL
-	userHeader  string
-	idempotent  bool
+	prefix       string
+	loosePrefix  string
+	upstream     *url.URL
+	authURL      *url.URL
+	userHeader   string
+	preserveHost bool
+	cors         *cors
 }
 
 // newRoutes compiles the APIs, the longest path first.
@@ -53,7 +54,7 @@ func newRoute(api *config.API) (*route, *config.FieldError) {
 	// The key space is named by the path, not the name, so that renaming an API keeps its keys.
 	rt := &route{
 		policy: newPolicy(api, prefix+"/"), prefix: prefix,
-		userHeader: http.CanonicalHeaderKey(api.UserHeader), idempotent: api.Idempotent,
+		userHeader: http.CanonicalHeaderKey(api.UserHeader), preserveHost: api.PreserveHost, cors: newCORS(api.CORS),
 	}
 	rt.loosePrefix, _ = loosely(prefix)
 	var err error

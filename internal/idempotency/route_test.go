@@ -29,7 +29,7 @@ func TestRequestReachesTheUpstreamUnchanged(t *testing.T) {
 	}
 	for _, target := range []string{"/payments", "/payments/", "/payments/a%2Fb/%7e{c}|?b=2;c&a=%zz", "/payments//a.b/..c?", "/payments/é"} {
 		for _, method := range []string{"POST", "PUT", "GET"} {
-			got := r.expect(request{method: method, target: target, key: fmt.Sprintf("%x", target), body: "{ }", header: header}, 200, "first")
+			got := r.expect(request{method: method, target: target, key: fmt.Sprintf("%s%x", method, target), body: "{ }", header: header}, 200, "first")
 			saw := fmt.Sprint(got.header)
 			if got.body != method+" "+target+" { }" || strings.Contains(saw, "/admin") || strings.Contains(saw, "h2c") ||
 				got.header.Get("Saw-X-Own") != "kept" || got.header.Get("Saw-Idempotency-Key") == "" {
@@ -103,6 +103,7 @@ func TestScopeSeparatesKeys(t *testing.T) {
 
 func TestAuthURLNamesTheCaller(t *testing.T) {
 	var revoked atomic.Bool
+	expired := strings.Repeat("Your session has expired. ", 4000)
 	auth := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		token := r.Header.Get("Authorization")
 		switch user, _, _ := strings.Cut(token, " "); {
@@ -110,7 +111,9 @@ func TestAuthURLNamesTheCaller(t *testing.T) {
 			w.WriteHeader(http.StatusInternalServerError)
 		case token == "" || (token == "alice old" && revoked.Load()):
 			w.Header().Set("WWW-Authenticate", `Bearer realm="shop"`)
+			w.Header().Set("Set-Cookie", "session=; Max-Age=0")
 			w.WriteHeader(http.StatusUnauthorized)
+			_, _ = io.WriteString(w, expired)
 		case token != "nameless":
 			w.Header().Set("X-User-Id", user)
 		}
@@ -126,15 +129,16 @@ func TestAuthURLNamesTheCaller(t *testing.T) {
 	}
 	revoked.Store(true)
 	r.expect(as("alice new"), 200, "replay")
-	if got := r.expect(as("alice old"), 401, "not-authorized"); !strings.Contains(got.header.Get("WWW-Authenticate"), "shop") {
-		t.Errorf("the challenge was lost: %v", got.header)
+	if got := r.expect(as("alice old"), 401, "first"); !strings.Contains(got.header.Get("WWW-Authenticate"), "shop") ||
+		got.header["Set-Cookie"] == nil || got.body != expired {
+		t.Errorf("auth_url's refusal did not pass whole: %v, %d bytes", got.header, len(got.body))
 	}
 	r.expect(as("bob"), 200, "first")
 	r.expect(as("broken"), 503, "auth-unavailable")
 	r.expect(as("nameless"), 503, "auth-unavailable")
 	nobody := http.Header{"Authorization": nil}
-	r.expect(request{header: nobody}, 401, "not-authorized")
-	r.expect(request{method: "GET", header: nobody}, 401, "not-authorized")
+	r.expect(request{header: nobody}, 401, "first")
+	r.expect(request{method: "GET", header: nobody}, 401, "first")
 	r.expectCalls(2)
 	r.expect(request{method: "OPTIONS", header: http.Header{"Authorization": nil, "Access-Control-Request-Method": {"POST"}}}, 200, "first")
 }

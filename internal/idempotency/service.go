@@ -7,13 +7,22 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/onceward/onceward/internal/budget"
 	"github.com/onceward/onceward/internal/loop"
 	"github.com/onceward/onceward/internal/outbound"
 	"github.com/onceward/onceward/internal/store"
 	"github.com/onceward/onceward/internal/telemetry"
 )
 
+// MaxRequests is how many requests a process works on at once.
+const MaxRequests = 8192
+
 const (
+	// The bodies of requests, and of responses on their way to a client, share sharedBodyBytes.
+	// smallBodyBytes comes on top, so that large bodies cannot keep small ones out.
+	sharedBodyBytes = 144 << 20
+	smallBodyBytes  = 32 << 20
+
 	idleConns  = 1024
 	pruneEvery = 5 * time.Second
 	pruneBatch = 2000
@@ -34,24 +43,22 @@ type Service struct {
 	telemetry *telemetry.Telemetry
 	ledger    *ledger
 	transport *outbound.Transport
-	budget    budget
+	bodies    *budget.Budget
+	responses responseMemory
+	requests  atomic.Int64
 	// keyed counts the requests in progress that have a key.
 	keyed atomic.Int64
-	// sessions has a slot for each transaction that middleware may keep open.
-	sessions chan struct{}
 }
 
 // NewService starts nothing, and does not use the database yet.
 func NewService(options ServiceOptions) *Service {
 	// A borrowed logger's own "caller" field would clash with the request's.
 	log := options.Log.WithOptions(zap.WithCaller(false))
-	conns := options.DB.Pool.Config().MaxConns
 	return &Service{
 		db: options.DB, log: log, telemetry: options.Telemetry,
 		ledger:    newLedger(options.DB, log),
 		transport: outbound.NewTransport(idleConns),
-		// Some connections stay free to tell copies at once that their key is in use.
-		sessions: make(chan struct{}, max(1, conns-max(1, conns/4))),
+		bodies:    budget.New(sharedBodyBytes, smallBodyBytes), responses: newResponseMemory(),
 	}
 }
 

@@ -47,13 +47,10 @@ func forwardedHeader(x *exchange) http.Header {
 	if client, _, err := net.SplitHostPort(x.r.RemoteAddr); err == nil {
 		header["X-Forwarded-For"] = []string{strings.Join(append(slices.Clip(header["X-Forwarded-For"]), client), ", ")}
 	}
-	scheme := "http"
-	if x.r.TLS != nil {
-		scheme = "https"
-	}
 	// The empty User-Agent keeps net/http from adding its own.
 	for _, field := range [...][2]string{
-		{"X-Forwarded-Host", x.r.Host}, {"X-Forwarded-Proto", scheme}, {event.RequestIDHeader, x.requestID}, {"User-Agent", ""},
+		{"X-Forwarded-Host", x.r.Host}, {"X-Forwarded-Proto", clientScheme(x.r)},
+		{event.RequestIDHeader, x.requestID}, {"User-Agent", ""},
 	} {
 		if header[field[0]] == nil {
 			header[field[0]] = []string{field[1]}
@@ -75,7 +72,48 @@ func (rt *route) upstreamRequest(x *exchange) http.Request {
 	if x.user != "" {
 		header[rt.userHeader] = []string{x.user}
 	}
-	return http.Request{Method: x.r.Method, URL: to, Header: header}
+	request := http.Request{Method: x.r.Method, URL: to, Header: header}
+	if rt.preserveHost {
+		request.Host = x.r.Host
+	}
+	return request
+}
+
+// rewriteLocation points a response's links to the upstream at the gateway, since no client can follow them there.
+func (rt *route) rewriteLocation(header http.Header, r *http.Request) {
+	for _, name := range []string{"Location", "Content-Location"} {
+		if header[name] == nil || r.Host == "" {
+			continue
+		}
+		value := header.Get(name)
+		target, err := url.Parse(value)
+		if err != nil || target.Host == "" || target.User != nil || !rt.isUpstream(target) {
+			continue
+		}
+		// The rest is cut from the text, because printing the URL could respell a signed path or query.
+		_, rest, _ := strings.Cut(value, "//"+target.Host)
+		header[name] = []string{clientScheme(r) + "://" + r.Host + rest}
+	}
+}
+
+// isUpstream ignores the scheme, since an upstream may build its links with the client's.
+func (rt *route) isUpstream(target *url.URL) bool {
+	port := func(u *url.URL) string {
+		if port := u.Port(); port != "80" && port != "443" {
+			return port
+		}
+		return ""
+	}
+	return strings.EqualFold(target.Hostname(), rt.upstream.Hostname()) && port(target) == port(rt.upstream)
+}
+
+// clientScheme is the scheme that the client used, as far as a proxy in front has said.
+func clientScheme(r *http.Request) string {
+	forwarded, _, _ := strings.Cut(r.Header.Get("X-Forwarded-Proto"), ",")
+	if r.TLS != nil || strings.EqualFold(strings.TrimSpace(forwarded), "https") {
+		return "https"
+	}
+	return "http"
 }
 
 // call is one request to an upstream, under a timeout.
@@ -84,11 +122,12 @@ type call struct {
 	cancel  context.CancelCauseFunc
 	timer   *time.Timer
 	timeout time.Duration
+	began   time.Time
 	body    io.ReadCloser
 }
 
 func newCall(parent context.Context, timeout time.Duration) *call {
-	c := &call{timeout: timeout}
+	c := &call{timeout: timeout, began: time.Now()}
 	c.ctx, c.cancel = context.WithCancelCause(parent)
 	c.timer = time.AfterFunc(timeout, func() { c.cancel(errTimeout) })
 	return c
@@ -124,8 +163,16 @@ func (c *call) explain(err error) error {
 		return fmt.Errorf("%w: %w", errTimeout, err)
 	case errors.Is(err, io.EOF):
 		return fmt.Errorf("the connection closed with no answer: %w", err)
+	case errors.Is(err, outbound.ErrUnreached):
+		return err
 	}
-	return err
+	return withoutQuotes(err)
+}
+
+// spareTime ends early enough before the timeout to leave time for reading a response.
+func (c *call) spareTime() (context.Context, context.CancelFunc) {
+	left := c.timeout - time.Since(c.began)
+	return context.WithTimeout(c.ctx, max(left/2, left-5*time.Second))
 }
 
 // stream gives the rest of the response, which may take as long as it keeps moving.

@@ -13,7 +13,7 @@ import (
 )
 
 const countHeldRequests = `-- name: CountHeldRequests :many
-select api, count(*) as held from onceward.live_requests where status is null and state = 'held' group by api order by api
+select api, count(*) as held from (select hash, fingerprint, caller, created_at, lease_until, expires_at, status, api, key, method, path, user_id, request_id, error, resolved_by, state, size from fn.live_requests()) r where status is null and state = 'held' group by api order by api
 `
 
 type CountHeldRequestsRow struct {
@@ -41,17 +41,8 @@ func (q *Queries) CountHeldRequests(ctx context.Context) ([]CountHeldRequestsRow
 	return items, nil
 }
 
-const dropExpiredRequest = `-- name: DropExpiredRequest :exec
-delete from onceward.requests where hash = $1 and coalesce(expires_at <= now(), false)
-`
-
-func (q *Queries) DropExpiredRequest(ctx context.Context, hash event.Key) error {
-	_, err := q.db.Exec(ctx, dropExpiredRequest, hash)
-	return err
-}
-
 const getRequest = `-- name: GetRequest :one
-select hash, fingerprint, caller, created_at, lease_until, expires_at, status, api, key, method, path, user_id, request_id, error, resolved_by, state, size from onceward.live_requests where hash = $1
+select hash, fingerprint, caller, created_at, lease_until, expires_at, status, api, key, method, path, user_id, request_id, error, resolved_by, state, size from fn.live_requests() where hash = $1::uuid
 `
 
 func (q *Queries) GetRequest(ctx context.Context, hash event.Key) (OncewardLiveRequest, error) {
@@ -80,17 +71,19 @@ func (q *Queries) GetRequest(ctx context.Context, hash event.Key) (OncewardLiveR
 }
 
 const insertAnsweredRequest = `-- name: InsertAnsweredRequest :exec
-insert into onceward.requests (hash, fingerprint, caller, expires_at, ttl, status, api, key, method, path,
+insert into onceward.requests (hash, fingerprint, caller, credentials, expires_at, ttl, status, api, key, method, path,
     user_id, request_id, headers, body)
-values ($1, $2, $3, clock_timestamp() + $4::bigint * interval '1ms',
-    $4::bigint * interval '1ms',
-    $5::integer, $6, $7, $8, $9, $10, $11, $12, $13)
+values ($1, $2, $3, nullif($4::uuid, '00000000-0000-0000-0000-000000000000'),
+    fn.latest_now() + (clock_timestamp() - now()) + $5::bigint * interval '1ms',
+    $5::bigint * interval '1ms',
+    $6::integer, $7, $8, $9, $10, $11, $12, $13, $14)
 `
 
 type InsertAnsweredRequestParams struct {
 	Hash        event.Key
 	Fingerprint event.Key
 	Caller      event.Key
+	Credentials event.Key
 	TtlMs       int64
 	Status      int32
 	Api         string
@@ -108,6 +101,7 @@ func (q *Queries) InsertAnsweredRequest(ctx context.Context, arg InsertAnsweredR
 		arg.Hash,
 		arg.Fingerprint,
 		arg.Caller,
+		arg.Credentials,
 		arg.TtlMs,
 		arg.Status,
 		arg.Api,
@@ -182,7 +176,7 @@ func (q *Queries) ListRequests(ctx context.Context, arg ListRequestsParams) ([]O
 }
 
 const listRequestsByKey = `-- name: ListRequestsByKey :many
-select hash, fingerprint, caller, created_at, lease_until, expires_at, status, api, key, method, path, user_id, request_id, error, resolved_by, state, size from onceward.live_requests
+select hash, fingerprint, caller, created_at, lease_until, expires_at, status, api, key, method, path, user_id, request_id, error, resolved_by, state, size from fn.live_requests()
 where hash between $1::uuid and $2::uuid and key = $3::text
     and $4::text in ('', api) and state = any ($5::text[])
     and created_at >= $6::timestamptz and (created_at, hash) < ($7::timestamptz, $8::uuid)
@@ -251,17 +245,19 @@ func (q *Queries) ListRequestsByKey(ctx context.Context, arg ListRequestsByKeyPa
 }
 
 const loadRequest = `-- name: LoadRequest :one
-select hash, fingerprint, caller, coalesce(status, 0)::integer as status,
-    coalesce(lease_until > now(), false)::boolean as leased, headers,
+select hash, fingerprint, caller, coalesce(credentials, '00000000-0000-0000-0000-000000000000')::uuid as credentials,
+    coalesce(status, 0)::integer as status,
+    coalesce(lease_until > (select fn.earliest_now()), false)::boolean as leased, headers,
     coalesce(octet_length(body), -1)::integer as size, body
 from onceward.requests
-where hash = $1 and coalesce(expires_at > now(), true)
+where hash = $1 and coalesce(expires_at > (select fn.earliest_now()), true)
 `
 
 type LoadRequestRow struct {
 	Hash        event.Key
 	Fingerprint event.Key
 	Caller      event.Key
+	Credentials event.Key
 	Status      int32
 	Leased      bool
 	Headers     []byte
@@ -276,6 +272,7 @@ func (q *Queries) LoadRequest(ctx context.Context, hash event.Key) (LoadRequestR
 		&i.Hash,
 		&i.Fingerprint,
 		&i.Caller,
+		&i.Credentials,
 		&i.Status,
 		&i.Leased,
 		&i.Headers,
@@ -296,7 +293,7 @@ func (q *Queries) LockRequest(ctx context.Context, hash event.Key) error {
 
 const pruneRequests = `-- name: PruneRequests :one
 with expired as materialized (
-    select hash from onceward.requests where expires_at <= now()
+    select hash from onceward.requests where expires_at <= (select fn.earliest_now())
     order by expires_at limit $1::integer for update skip locked
 ), pruned as (
     delete from onceward.requests where hash = any (array(select hash from expired)) returning 1
@@ -321,8 +318,9 @@ func (q *Queries) ReleaseRequest(ctx context.Context, hash event.Key) error {
 }
 
 const requestHolders = `-- name: RequestHolders :many
-select hash, fingerprint, caller, coalesce(status, 0)::integer as status,
-    coalesce(lease_until > now(), false)::boolean as leased, headers,
+select hash, fingerprint, caller, coalesce(credentials, '00000000-0000-0000-0000-000000000000')::uuid as credentials,
+    coalesce(status, 0)::integer as status,
+    coalesce(lease_until > (select fn.earliest_now()), false)::boolean as leased, headers,
     coalesce(octet_length(body), -1)::integer as size,
     (case when octet_length(body) <= 32768 then body end)::bytea as body
 from fn.request_holders($1::uuid[])
@@ -332,6 +330,7 @@ type RequestHoldersRow struct {
 	Hash        event.Key
 	Fingerprint event.Key
 	Caller      event.Key
+	Credentials event.Key
 	Status      int32
 	Leased      bool
 	Headers     []byte
@@ -353,6 +352,7 @@ func (q *Queries) RequestHolders(ctx context.Context, hashes []event.Key) ([]Req
 			&i.Hash,
 			&i.Fingerprint,
 			&i.Caller,
+			&i.Credentials,
 			&i.Status,
 			&i.Leased,
 			&i.Headers,
@@ -372,7 +372,7 @@ func (q *Queries) RequestHolders(ctx context.Context, hashes []event.Key) ([]Req
 const resolveRequest = `-- name: ResolveRequest :exec
 update onceward.requests
 set status = $1::integer, headers = $2, body = $3, lease = null,
-    expires_at = now() + ttl, resolved_by = $4
+    expires_at = fn.latest_now() + ttl, resolved_by = $4
 where hash = $5
 `
 
@@ -408,10 +408,10 @@ func (q *Queries) TryLockRequest(ctx context.Context, lock int64) (bool, error) 
 
 const writeRequests = `-- name: WriteRequests :one
 select reserved::uuid[], settled::integer[]
-from fn.write_requests($1::bigint, $2::uuid[], $3::uuid[], $4::uuid[],
-    $5::bigint[], $6::bigint[], $7::boolean[], $8::text[], $9::text[],
-    $10::text[], $11::text[], $12::text[], $13::text[],
-    $14::uuid[], $15::bigint[], $16::text[], $17::integer[], $18::text[], $19::bytea[], $20::bytea[])
+from fn.write_requests($1::bigint, $2::uuid[], $3::uuid[], $4::uuid[], $5::uuid[],
+    $6::bigint[], $7::bigint[], $8::boolean[], $9::text[], $10::text[],
+    $11::text[], $12::text[], $13::text[], $14::text[],
+    $15::uuid[], $16::bigint[], $17::text[], $18::integer[], $19::text[], $20::bytea[], $21::bytea[])
 `
 
 type WriteRequestsParams struct {
@@ -419,6 +419,7 @@ type WriteRequestsParams struct {
 	Hashes       []event.Key
 	Fingerprints []event.Key
 	Callers      []event.Key
+	Credentials  []event.Key
 	LeasesMs     []int64
 	TtlsMs       []int64
 	Repeatables  []bool
@@ -448,6 +449,7 @@ func (q *Queries) WriteRequests(ctx context.Context, arg WriteRequestsParams) (W
 		arg.Hashes,
 		arg.Fingerprints,
 		arg.Callers,
+		arg.Credentials,
 		arg.LeasesMs,
 		arg.TtlsMs,
 		arg.Repeatables,
