@@ -106,7 +106,7 @@ func TestCertificateCacheAndFetchesAreBounded(t *testing.T) {
 	}
 }
 
-func TestPayPalSignatureIsHeldToItsBody(t *testing.T) {
+func TestPayPalSignatureIsTiedToItsBody(t *testing.T) {
 	v, _, _ := localPayPal(t)
 	r := post("plumless", "PayPal-Cert-Url: "+paypalCerts+"CERT-1")
 	signPayPal(rsaPairs()[0], r)

@@ -51,7 +51,7 @@ type preset struct {
 	// greet answers a handshake that is not signed, and handshake one that was verified.
 	greet     func(*config.Source, *Request) (*Reply, *Rejection)
 	handshake func(context.Context, *Verifier, *Request) (*Reply, *Rejection)
-	// reply replaces the door's own answer to a stored event.
+	// reply replaces the usual answer to a stored event.
 	reply *Reply
 
 	sample sample

@@ -53,7 +53,7 @@ func (r *Request) text(s event.Selector) string {
 	return ""
 }
 
-// Reply is an answer that a sender needs in place of the door's own.
+// Reply is an answer that a sender needs in place of the usual one.
 type Reply struct {
 	Status int
 	Header http.Header

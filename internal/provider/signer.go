@@ -49,14 +49,14 @@ func (s *Signer) Sign(r *Request) error {
 	return s.auth.sign(r)
 }
 
-// Delivery returns a copy of r, signed afresh and addressed to door, a URL without a query.
-func (s *Signer) Delivery(ctx context.Context, door string, r *Request) (*http.Request, error) {
+// Delivery returns a copy of r, signed afresh and addressed to target, a URL without a query.
+func (s *Signer) Delivery(ctx context.Context, target string, r *Request) (*http.Request, error) {
 	signed := r.WithBody(r.Body)
 	signed.Header = r.Header.Clone()
 	if err := s.Sign(signed); err != nil {
 		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, signed.Method, door, bytes.NewReader(signed.Body))
+	request, err := http.NewRequestWithContext(ctx, signed.Method, target, bytes.NewReader(signed.Body))
 	if err != nil {
 		return nil, err
 	}

@@ -58,9 +58,9 @@ type batch struct {
 	whole  *event.View
 	header http.Header
 	pieces []*event.View
-	// room is how many more bytes the pieces may take: each repeats the headers and any envelope.
-	room, headerBytes int
-	err               error
+	// spareBytes is how many more bytes the pieces may take: each repeats the headers and any envelope.
+	spareBytes, headerBytes int
+	err                     error
 }
 
 func newBatch(whole *event.View, contentType string) *batch {
@@ -68,7 +68,10 @@ func newBatch(whole *event.View, contentType string) *batch {
 	maps.Copy(header, whole.Header)
 	header.Set("Content-Type", contentType)
 	header.Del("Content-Length")
-	return &batch{whole: whole, header: header, room: len(whole.Body) + maxRepeatedBytes, headerBytes: len(event.AppendHeader(nil, header))}
+	return &batch{
+		whole: whole, header: header,
+		spareBytes: len(whole.Body) + maxRepeatedBytes, headerBytes: len(event.AppendHeader(nil, header)),
+	}
 }
 
 // maxRepeatedBytes is how much larger than their batch the pieces may be.
@@ -76,11 +79,11 @@ const maxRepeatedBytes = 32 << 20
 
 // add reports whether there is room for more.
 func (b *batch) add(body string) bool {
-	b.room -= len(body) + b.headerBytes
+	b.spareBytes -= len(body) + b.headerBytes
 	switch {
 	case len(b.pieces) == MaxItems:
 		b.err = fmt.Errorf("the batch has more than %d items: send it in parts", MaxItems)
-	case b.room < 0:
+	case b.spareBytes < 0:
 		b.err = fmt.Errorf("the batch's items repeat more than %d MiB of headers and envelope: send it in parts", maxRepeatedBytes>>20)
 	default:
 		piece := b.whole.Message
