@@ -115,9 +115,12 @@ func TestALeadIsOneEventWhateverItsEntrysTime(t *testing.T) {
 	d.expect("accepted accepted duplicate", sent(emailChanged, 1), sent(emailChanged, 2), sent(emailChanged, 2))
 	d.expectCount(4, "onceward.deliveries")
 
+	const standby = `{"entry":[{"id":"7","time":%d,"standby":[{"timestamp":5,"message":{"mid":"m"}}]}]}`
+	d.expect("accepted duplicate", message(fmt.Sprintf(standby, 1)), message(fmt.Sprintf(standby, 2)))
+
 	testbed.Exec(t, d.DB.Pool, "update onceward.first_seen set expires_at = now() - interval '1 second'")
-	d.expect("accepted accepted", sent(lead(5), 1), sent(lead(6), 1))
-	d.expectCount(2, "onceward.first_seen")
+	d.expect("accepted accepted accepted", sent(lead(5), 1), sent(lead(6), 1), sent(lead(7), 1))
+	d.expectCount(3, "onceward.first_seen")
 }
 
 func TestTwiliosCountOfRetriesMakesNoNewEvent(t *testing.T) {

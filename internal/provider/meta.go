@@ -40,7 +40,7 @@ var _ = register("meta", preset{
 		digestAt(metaStatus, metaStatus+".id", metaStatus+".status"),
 		digestAt(metaMessenger, metaEntry+".id"),
 		metaChangeID(),
-		digestAt("body"),
+		metaEnvelopeID(),
 	},
 	kind:   metaKind,
 	time:   field(metaMessage+".timestamp", metaStatus+".timestamp", metaMessenger+".timestamp", metaEntry+".time"),
@@ -87,6 +87,21 @@ func metaChangeID() idRule {
 			}
 		}
 		return alias
+	}
+	return rule
+}
+
+var metaStandby = field(metaEntry + ".standby.0")
+
+// metaEnvelopeID has the entry's time too. A standby message has a time of its own, so it is known by its content.
+func metaEnvelopeID() idRule {
+	rule := digestAt("body")
+	rule.alias = func(v *event.View, _ event.Selectors) *Alias {
+		digest, err := digestOf(event.NewView(event.Message{Body: []byte(metaStandby(v))}), nil)
+		if err != nil {
+			return nil
+		}
+		return &Alias{Name: event.JoinID(metaAccount(v), "standby", digest)}
 	}
 	return rule
 }
