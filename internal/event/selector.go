@@ -69,7 +69,7 @@ func (s Selector) Read(v *View) (gjson.Result, error) {
 	if s.Part != Body && s.Part != Form {
 		value := s.Get(v)
 		if !value.Exists() && s.wasDropped(v) {
-			return value, fmt.Errorf("cannot read %s: it was not stored, since no selector named it when the event came", s)
+			return value, fmt.Errorf("cannot read %s: it was not stored, as no selector named it at the time", s)
 		}
 		return value, nil
 	}

@@ -193,6 +193,13 @@ func TestKeys(t *testing.T) {
 	}
 }
 
+func TestKeysOfAFormAreReadInItsCharset(t *testing.T) {
+	key, _ := expression.CompileKey([]string{"body.name"})
+	if got, err := key.Of(view("charset=windows-1252&name=Ren%E9")); got != "René" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
 func TestTemplates(t *testing.T) {
 	for text, want := range map[string]string{
 		`/a/{body.total}/{ id }`:        "</a/>150</>evt_1 reads body.total, id",

@@ -19,7 +19,8 @@ type headerNames []string
 
 func (n headerNames) has(name string) bool {
 	return slices.ContainsFunc(n, func(pattern string) bool {
-		return pattern == name || match.Match(strings.ToLower(name), strings.ToLower(pattern)) && !event.MayBeSecret(name)
+		return pattern == name ||
+			match.Match(strings.ToLower(name), strings.ToLower(pattern)) && !event.MayBeSecret(name)
 	})
 }
 
@@ -28,7 +29,7 @@ func (i *Identifier) keepHeaders(patterns []string) error {
 	for _, pattern := range patterns {
 		name := http.CanonicalHeaderKey(strings.TrimSpace(pattern))
 		if !httpguts.ValidHeaderFieldName(name) || strings.HasPrefix(name, "Header.") {
-			return blame("keep_headers", "%q is not a header's name: write X-Shop-Name, or a glob such as X-Shop-*", pattern)
+			return blame("keep_headers", "%q is not a header's name: write X-Plan, or a glob such as X-Shop-*", pattern)
 		}
 		if slices.Contains(i.credentials, name) {
 			return blame("keep_headers", "%s proves who the sender is, so it is never stored: remove it", name)

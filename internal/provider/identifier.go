@@ -229,7 +229,7 @@ func (i *Identifier) aliasOf(rule idRule, view *event.View, id string) *Alias {
 	return &Alias{Name: id, Earlier: []string{earlier}}
 }
 
-var errCompressed = errors.New("the body is compressed with gzip: publish it uncompressed, or with the header Content-Encoding: gzip")
+var errCompressed = errors.New("the body is compressed with gzip: send it with the header Content-Encoding: gzip")
 
 func (i *Identifier) identify(view *event.View) Item {
 	item := Item{View: view, Ignore: i.ignore, Type: i.typeOf(view)}

@@ -20,12 +20,13 @@ var _ = register("mailgun", preset{
 	refine: func(_ *config.Source, schemes []*boundScheme) (authenticator, error) {
 		return &mailgun{anyOf: schemes}, nil
 	},
-	ids:             []idRule{mailgunID, content.when(has("form.token"))},
-	kind:            field("body.event-data.event", "form.event"),
-	time:            mailgunTime,
-	ignore:          mailgunIgnored,
+	ids:    []idRule{mailgunID, content.when(has("form.token"))},
+	kind:   field("body.event-data.event", "form.event"),
+	time:   mailgunTime,
+	ignore: mailgunIgnored,
+	sample: sample{body: `{"event-data":{"id":"$id","event":"delivered","timestamp":$unix.25,"recipient":"cook@example.com"}}`},
+
 	bodyCredentials: mailgunSignatures,
-	sample:          sample{body: `{"event-data":{"id":"$id","event":"delivered","timestamp":$unix.25,"recipient":"cook@example.com"}}`},
 })
 
 var (

@@ -66,6 +66,7 @@ var (
 	metaAccount, metaChange = field(metaEntry + ".id"), field(metaEntry + ".changes.0")
 	metaChangeTime          = field(metaValue+".created_time", metaValue+".timestamp")
 	namesItself             = has(metaValue+".leadgen_id", metaValue+".created_time", metaValue+".timestamp")
+	instagramComments       = []string{"comments", "live_comments", "mentions"}
 	instagramSubject        = has(metaValue+".id", metaValue+".comment_id", metaValue+".media_id")
 )
 
@@ -74,16 +75,18 @@ var (
 func metaChangeID() idRule {
 	rule := digestAt(metaEntry+".changes.0", metaEntry+".id", metaEntry+".time")
 	rule.alias = func(v *event.View, _ event.Selectors) *Alias {
-		isComment := slices.Contains([]string{"comments", "live_comments", "mentions"}, metaField(v)) && instagramSubject(v)
+		isComment := slices.Contains(instagramComments, metaField(v)) && instagramSubject(v)
 		// An edit keeps its post's created_time, and may rightly recur.
-		if !namesItself(v) && !isComment || strings.HasPrefix(metaVerb(v), "edit") || strings.HasSuffix(metaVerb(v), "hide") {
+		isEdit := strings.HasPrefix(metaVerb(v), "edit") || strings.HasSuffix(metaVerb(v), "hide")
+		if isEdit || !namesItself(v) && !isComment {
 			return nil
 		}
 		digest, _ := digestOf(event.NewView(event.Message{Body: []byte(metaChange(v))}), nil) // The rule found it.
 		alias := &Alias{Name: event.JoinID(metaAccount(v), digest)}
 		if at := parseTime(metaChangeTime(v)); !at.IsZero() {
 			for second := at.Unix(); second <= at.Unix()+metaDelay; second++ {
-				alias.Earlier = append(alias.Earlier, event.JoinID(metaAccount(v), strconv.FormatInt(second, 10), digest))
+				id := event.JoinID(metaAccount(v), strconv.FormatInt(second, 10), digest)
+				alias.Earlier = append(alias.Earlier, id)
 			}
 		}
 		return alias

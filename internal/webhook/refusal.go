@@ -63,7 +63,8 @@ func unreadable(err error, limit int64) *refusal {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return &refusal{http.StatusRequestTimeout, "unreadable", "the body did not arrive in time", "the sender or its network is too slow"}
 	}
-	return &refusal{http.StatusBadRequest, "unreadable", "the body is cut short, or its compression is damaged", err.Error()}
+	return &refusal{http.StatusBadRequest, "unreadable", "the body is cut short, or its compression is damaged",
+		err.Error()}
 }
 
 // refuse answers, counts and logs a refusal.
