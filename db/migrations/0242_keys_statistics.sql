@@ -1,4 +1,9 @@
 -- +goose Up
+set local lock_timeout = '5s';
+lock table onceward.keys in share update exclusive mode;
 set local lock_timeout = '200ms';
+set local statement_timeout = '3s';
 
-select onceward.forget_statistics('onceward.keys', 'fingerprint');
+alter table onceward.keys
+    alter fingerprint set statistics 0;
+select onceward.forget_statistics('onceward.keys');

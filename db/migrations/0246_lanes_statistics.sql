@@ -1,4 +1,9 @@
 -- +goose Up
+set local lock_timeout = '5s';
+lock table onceward.lanes in share update exclusive mode;
 set local lock_timeout = '200ms';
+set local statement_timeout = '3s';
 
-select onceward.forget_statistics('onceward.lanes', 'order_key');
+alter table onceward.lanes
+    alter order_key set statistics 0;
+select onceward.forget_statistics('onceward.lanes');

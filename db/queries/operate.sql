@@ -56,3 +56,10 @@ from (
 where case when t.handler_id = 0 then @source::integer in (0, t.source_id)
     else @handlers::integer[] is null or t.handler_id = any(@handlers::integer[]) end
 group by 1, 2;
+
+-- name: StaleStatistics :many
+select table_name, string_agg(column_name, ', ' order by column_name)::text as columns
+from onceward.stale_statistics group by 1 order by 1;
+
+-- name: ForgetStatistics :exec
+select onceward.forget_statistics((@table_name::text)::regclass);

@@ -50,6 +50,8 @@ func (s *server) refusalFor(r *http.Request, err error) *refusal {
 		return invalidf("%v", err)
 	case errors.Is(err, operate.ErrNotFound):
 		return notFoundf("%v", err)
+	case errors.Is(err, operate.ErrBlocked):
+		return &refusal{http.StatusConflict, "blocked", err.Error()}
 	case errors.Is(r.Context().Err(), context.Canceled):
 		return &refusal{http.StatusServiceUnavailable, "interrupted", "The request was interrupted. It is safe to repeat."}
 	}

@@ -128,8 +128,10 @@ func (c *bulkCmd) Run(ctx context.Context, env *environment, parsed *kong.Contex
 		newScreen(env.stderr).say(styleYellow, "No %s matches %s. See what became of an event with: onceward events show ID",
 			c.action.Noun, strings.Join(named, ", "))
 	}
-	if c.DryRun || preview.Count == 0 {
-		return c.report(env, preview, operate.NotFound(preview.NotFound))
+	if notFound := operate.NotFound(preview.NotFound); c.DryRun {
+		return c.report(env, preview, notFound)
+	} else if preview.Count == 0 {
+		return c.report(env, preview, errors.Join(notFound, o.Finish(ctx, c.action)))
 	}
 	// One ID can stand for a failure and a conflict, so a person at a terminal still hears of a risk.
 	if !c.Yes && (c.action.Irreversible || len(named) == 0 || isTerminal(env.stdin) && len(preview.Warnings) > 0) {

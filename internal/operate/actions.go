@@ -78,6 +78,7 @@ var (
 		}},
 
 		find: snapshot.findEvents, survey: inBatches((*job).countErase), apply: (*job).erase,
+		finish: (*Operator).forgetStatistics,
 	})
 )
 
@@ -120,6 +121,8 @@ type Action struct {
 	apply func(*job, context.Context, []position) error
 	// survey counts what apply would do, and changes nothing.
 	survey func(*job, context.Context) error
+	// finish, which may be nil, runs after the action, even if nothing matched.
+	finish func(*Operator, context.Context) error
 }
 
 // Option is a switch of one action.

@@ -1,8 +1,8 @@
 package operate
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -202,8 +202,18 @@ func (o *Operator) Apply(ctx context.Context, action Action, bulk Bulk) (Outcome
 	if err != nil {
 		return Outcome{}, err
 	}
-	err = j.run(ctx, action.apply)
-	return j.outcome, cmp.Or(err, NotFound(j.search.notFound))
+	if err = j.run(ctx, action.apply); err != nil {
+		return j.outcome, err
+	}
+	return j.outcome, errors.Join(NotFound(j.search.notFound), o.Finish(ctx, action))
+}
+
+// Finish is the last step of Apply. Call it in Apply's place when a preview finds nothing to take.
+func (o *Operator) Finish(ctx context.Context, action Action) error {
+	if action.finish == nil {
+		return nil
+	}
+	return action.finish(o, ctx)
 }
 
 // run hands batches to act. It stops at AsOf, so it never meets a dead letter that it replayed and that died again.

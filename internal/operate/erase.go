@@ -2,8 +2,11 @@ package operate
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"time"
 
+	"github.com/onceward/onceward/internal/loop"
 	"github.com/onceward/onceward/internal/store"
 )
 
@@ -106,4 +109,30 @@ func (j *job) abandon(ctx context.Context, q *store.Queries, seqs []int64) error
 	}
 	_, err = j.discard(ctx, q, work, seqs)
 	return err
+}
+
+// forgetTries is low, since each try can hold up a table's traffic for 200 ms.
+const forgetTries = 5
+
+// forgetStatistics removes the samples of content that Postgres gathered under format 1. There are
+// some only if their table was too busy during the upgrade.
+func (o *Operator) forgetStatistics(ctx context.Context) error {
+	for try := 0; ; try++ {
+		stale, err := read(ctx, o, func(s snapshot) ([]store.StaleStatisticsRow, error) { return s.StaleStatistics(ctx) })
+		if err != nil || len(stale) == 0 {
+			return err
+		}
+		if try == forgetTries {
+			return refusal{ErrBlocked, fmt.Sprintf("pg_stats may still hold content of %s (%s), which is busy or is named "+
+				"by a view or trigger of yours: pause the handlers or drop that view, and erase again",
+				stale[0].TableName, stale[0].Columns)}
+		}
+		for _, table := range stale {
+			forget := func(q *store.Queries) error { return q.ForgetStatistics(ctx, table.TableName) }
+			if err := o.DB.Tx(ctx, store.Limits{Statement: 3 * time.Second}, forget); err != nil {
+				return err
+			}
+		}
+		loop.Sleep(ctx, 200*time.Millisecond)
+	}
 }

@@ -17,6 +17,7 @@ import (
 var (
 	ErrNotFound = errors.New("not found")
 	ErrInvalid  = errors.New("invalid request")
+	ErrBlocked  = errors.New("blocked by another user of the database")
 )
 
 // refusal has a kind without repeating it in its text.

@@ -1,6 +1,7 @@
 package operate_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 
 	sqlfiles "github.com/onceward/onceward/db"
 	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/operate"
 	"github.com/onceward/onceward/internal/testbed"
 )
 
@@ -66,9 +68,24 @@ func TestAnUpgradeRemovesTheStatisticsThatWereGathered(t *testing.T) {
 	}
 	before := shape()
 
-	testbed.Store(t, url)
-	same(t, "files, storage, trigger, index and view", shape(), before)
+	// A slow handler holds its lock on the queue, and the upgrade must not wait for it.
+	busy, err := pool.Begin(t.Context())
+	testbed.Must(t, err)
+	defer func() { _ = busy.Rollback(t.Context()) }()
+	_, err = busy.Exec(t.Context(), "lock table onceward.lanes in row exclusive mode")
+	testbed.Must(t, err)
+	f := &fixture{t: t, Operator: operate.New(operate.Options{DB: testbed.Store(t, url)})}
+	same(t, "after the upgrade", leaks(t, pool), "events.subject lanes.order_key")
+	testbed.Must(t, busy.Rollback(t.Context()))
+
+	f.configure(shop)
+	nothing := operate.Bulk{Filter: operate.Filter{Type: "none"}}
+	_, err = f.Apply(t.Context(), operate.EraseEvents, nothing)
+	same(t, "an erasure reports what stays", errors.Is(err, operate.ErrBlocked), true)
 	same(t, "beside the application's view", leaks(t, pool), "events.subject")
-	testbed.Exec(t, pool, "drop view subjects; select onceward.forget_statistics('onceward.events', 'subject'); analyze")
+	testbed.Exec(t, pool, "drop view subjects")
+	f.apply(operate.EraseEvents, nothing, 0)
+	testbed.Exec(t, pool, "analyze")
 	same(t, "columns with content", leaks(t, pool), "")
+	same(t, "files, storage, trigger, index and view", shape(), before)
 }

@@ -19,6 +19,15 @@ func (q *Queries) ExtendAction(ctx context.Context, more int64, iD int64) error 
 	return err
 }
 
+const forgetStatistics = `-- name: ForgetStatistics :exec
+select onceward.forget_statistics(($1::text)::regclass)
+`
+
+func (q *Queries) ForgetStatistics(ctx context.Context, tableName string) error {
+	_, err := q.db.Exec(ctx, forgetStatistics, tableName)
+	return err
+}
+
 const nameHandlers = `-- name: NameHandlers :many
 select id, name, former_names, paused from onceward.handlers order by name
 `
@@ -231,6 +240,36 @@ func (q *Queries) SetHandlerPaused(ctx context.Context, paused bool, iD int32) (
 		return 0, err
 	}
 	return result.RowsAffected(), nil
+}
+
+const staleStatistics = `-- name: StaleStatistics :many
+select table_name, string_agg(column_name, ', ' order by column_name)::text as columns
+from onceward.stale_statistics group by 1 order by 1
+`
+
+type StaleStatisticsRow struct {
+	TableName string
+	Columns   string
+}
+
+func (q *Queries) StaleStatistics(ctx context.Context) ([]StaleStatisticsRow, error) {
+	rows, err := q.db.Query(ctx, staleStatistics)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []StaleStatisticsRow
+	for rows.Next() {
+		var i StaleStatisticsRow
+		if err := rows.Scan(&i.TableName, &i.Columns); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const wakeBackoff = `-- name: WakeBackoff :many
