@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/inbox"
 	"github.com/onceward/onceward/internal/store"
 )
@@ -53,7 +52,7 @@ func (j *job) countBackfill(ctx context.Context, events []position) error {
 	return j.eachLoad(ctx, seqs, func(l load) error {
 		stored, err := j.DB.Events(ctx, l.seqs)
 		for _, e := range stored {
-			if _, matched := handler.Route(e.Type, event.NewView(e.Message)); matched {
+			if _, matched := handler.Route(e.Type, e.View()); matched {
 				j.outcome.Done++
 			}
 		}

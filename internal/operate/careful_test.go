@@ -160,3 +160,10 @@ func TestAReplayedFollowerRunsAfterAResolvedAncestorAndNotAfterADiscardedOne(t *
 	same(t, "resolved", f.states("resolved")["receipt"], operate.StateWaiting)
 	same(t, "discarded", f.states("discarded")["receipt"], operate.StateBlocked)
 }
+
+func TestACredentialThatTheFirstFormatStoredIsNotShown(t *testing.T) {
+	f := newFixture(t, shop)
+	f.admit("bank", `{"id":"a"}`)
+	f.exec("update onceward.events set headers = $1", []byte("X-Functions-Key: private\r\n"))
+	same(t, "headers", f.detail("a").Headers["X-Functions-Key"], []string{"hidden"})
+}

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/provider"
 )
 
 // MaxTimeline is how many of an event's latest steps are shown, beside its arrival.
@@ -102,7 +103,8 @@ func (s snapshot) wholeEvent(ctx context.Context, seq int64) (*Original, error) 
 	if err != nil {
 		return nil, err
 	}
-	content := Content{Headers: stored[0].Header, Raw: stored[0].Body}
+	shown := provider.Showable(stored[0].Message)
+	content := Content{Headers: shown.Header, Raw: shown.Body}
 	if utf8.Valid(content.Raw) {
 		content.Body = string(content.Raw)
 	} else {
