@@ -38,7 +38,8 @@ func (p *puller) admitAndAck(ctx context.Context, batch []*nats.Msg, t turn) {
 			failed = true
 			p.failing.Add(1)
 			defer p.failing.Add(-1) // Deferred once, for the whole loop.
-			p.Log.Warn("cannot store messages; pulling no more until they are", zap.String("stream", p.Stream), zap.Error(err))
+			p.Log.Warn("cannot store messages; pulling no more until they are",
+				zap.String("stream", p.Stream), zap.Error(err))
 		}
 		if !loop.Sleep(ctx, pause) {
 			p.answer(batch, "-NAK")
@@ -65,7 +66,8 @@ func (p *puller) admit(ctx context.Context, batch []*nats.Msg, t turn) error {
 			return err
 		}
 		if deliveries[i] = meta; p.attached.wanted.covers(msg.Subject) {
-			messages = append(messages, p.message(msg.Subject, msg.Header, msg.Data, meta.Sequence.Stream, meta.Timestamp))
+			message := p.message(msg.Subject, msg.Header, msg.Data, meta.Sequence.Stream, meta.Timestamp)
+			messages = append(messages, message)
 		}
 	}
 	if len(messages) < len(batch) {

@@ -75,7 +75,8 @@ func checkURLs(list string) error {
 		}
 		_, err := url.Parse(scheme + "://" + rest)
 		login := rest[:strings.LastIndexByte(rest, '@')+1]
-		cutAtComma := i > 0 && !hasScheme && login != "" && (strings.Contains(list, "://") || !strings.Contains(login, ":"))
+		cutAtComma := i > 0 && !hasScheme && login != "" &&
+			(strings.Contains(list, "://") || !strings.Contains(login, ":"))
 		if err != nil || cutAtComma || strings.ContainsAny(login, "/?#") {
 			return errors.New("not a NATS URL: write nats://host:4222, and give a password with special characters " +
 				"in nats.password, or percent-encode it")
@@ -85,7 +86,9 @@ func checkURLs(list string) error {
 }
 
 func loginOptions(settings config.NATS) (options []nats.Option, err error) {
-	files := map[string]string{"credentials must name a .creds file": settings.Credentials, "nkey must name a seed file": settings.NKey}
+	files := map[string]string{
+		"credentials must name a .creds file": settings.Credentials, "nkey must name a seed file": settings.NKey,
+	}
 	if pem := settings.TLS; pem != nil {
 		files["tls.ca must name a PEM file"], files["tls.cert must name a PEM file"] = pem.CA, pem.Cert
 		files["tls.key must name a PEM file"] = pem.Key

@@ -87,7 +87,7 @@ func (r *Reader) look(ctx context.Context, consumer *jetstream.ConsumerInfo) (s 
 	s.covered = Coverage{Subjects: filter, Through: s.stream.State.LastSeq}
 	if saved != nil {
 		// Somebody may have narrowed the filter since.
-		kept := slices.DeleteFunc(slices.Clone(saved.Subjects), func(subject string) bool { return !filter.covers(subject) })
+		kept := slices.DeleteFunc(slices.Clone(saved.Subjects), func(one string) bool { return !filter.covers(one) })
 		s.covered, s.saved = Coverage{Subjects: kept, Through: saved.Through}, len(kept) == len(saved.Subjects)
 	}
 	if r.filterIsDue(filter, s) {

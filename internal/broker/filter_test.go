@@ -27,7 +27,8 @@ func TestSubjectsMatchAsTheBrokersDo(t *testing.T) {
 	}
 	for range 5000 {
 		a, b, literal := pattern("ab*", "ab*>"), pattern("ab*", "ab*>"), pattern("ab", "ab")
-		if covers(a, b) != server.SubjectMatchesFilter(b, a) || covers(a, literal) != server.SubjectMatchesFilter(literal, a) ||
+		if covers(a, b) != server.SubjectMatchesFilter(b, a) ||
+			covers(a, literal) != server.SubjectMatchesFilter(literal, a) ||
 			overlap(a, b) != server.SubjectsCollide(a, b) {
 			t.Fatalf("%s against %s or %s", a, b, literal)
 		}
@@ -41,11 +42,11 @@ func TestWhatTheBrokerSkippedBeforeAFilterWidenedIsRead(t *testing.T) {
 		added, subject string
 		since          bool
 	}{
-		"a wider subject":    {added: "orders.>", subject: "orders.refunded"},
-		"another subject":    {added: "refunds.*", subject: "refunds.eu"},
-		"a start time": {added: "orders.*", subject: "orders.refunded", since: true},
-		"the whole stream":   {added: "", subject: "refunds.eu"},
-		"a work queue":       {added: "orders.>", subject: "orders.refunded", retention: jetstream.WorkQueuePolicy},
+		"a wider subject":  {added: "orders.>", subject: "orders.refunded"},
+		"another subject":  {added: "refunds.*", subject: "refunds.eu"},
+		"a start time":     {added: "orders.*", subject: "orders.refunded", since: true},
+		"the whole stream": {added: "", subject: "refunds.eu"},
+		"a work queue":     {added: "orders.>", subject: "orders.refunded", retention: jetstream.WorkQueuePolicy},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

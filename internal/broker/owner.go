@@ -20,10 +20,11 @@ import (
 // no metadata, except where the description is an operator's and there is metadata.
 const (
 	// madeByUs starts the description of a consumer that Onceward made, and so may change.
-	madeByUs    = "Made by Onceward"
-	markPrefix  = "Onceward for installation "
-	markKey     = "onceward_installation"
-	firstFormat = "0.1.0"
+	madeByUs   = "Made by Onceward"
+	markPrefix = "Onceward for installation "
+	markKey    = "onceward_installation"
+	// firstRelease stands in for the mark that release 0.1.0 did not leave.
+	firstRelease = "0.1.0"
 	// markSettles is far longer than a rival takes from reading a consumer to marking it. NATS cannot
 	// compare and swap a consumer's settings, so the last mark wins, and nobody pulls before it is known.
 	markSettles = time.Second
@@ -78,7 +79,7 @@ func withMark(info *jetstream.ConsumerInfo, us Installation) jetstream.ConsumerC
 func (r *Reader) refuseForeign(info *jetstream.ConsumerInfo, us Installation) error {
 	mark := markOf(info.Config)
 	if mark == "" && isOurs(info.Config) && !us.Upgraded && (info.Delivered.Consumer > 0 || info.NumWaiting > 0) {
-		mark = firstFormat
+		mark = firstRelease
 	}
 	if mark == "" || mark == us.mark() || mark == us.TakeOver {
 		return nil

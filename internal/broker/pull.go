@@ -137,8 +137,8 @@ func (p *puller) receiveAll(first *nats.Msg) error {
 
 // askForMore sends a pull if it can. Otherwise it gives the part of the budget to queue for, if any.
 func (p *puller) askForMore() int64 {
-	if p.open != nil || p.queued || p.failing.Load() > 0 || len(p.buffered) >= pullBatch || p.bufferedCost >= pullBytes ||
-		time.Now().Before(p.notBefore) {
+	full := len(p.buffered) >= pullBatch || p.bufferedCost >= pullBytes
+	if full || p.open != nil || p.queued || p.failing.Load() > 0 || time.Now().Before(p.notBefore) {
 		return 0
 	}
 	inHand := p.bufferedCost + p.admittingCost

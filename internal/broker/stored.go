@@ -35,7 +35,8 @@ func (r *Reader) admitStored(ctx context.Context, consumer *jetstream.ConsumerIn
 		first := merged.heads[0]
 		merged.heads = merged.heads[1:]
 		if stored := first.stored; stored.Sequence > after && !precedesStart(consumer, stored) && take(stored) {
-			messages = append(messages, r.message(stored.Subject, stored.Header, stored.Data, stored.Sequence, stored.Time))
+			message := r.message(stored.Subject, stored.Header, stored.Data, stored.Sequence, stored.Time)
+			messages = append(messages, message)
 			bytes += len(stored.Data) + messageOverhead
 		}
 		after = first.stored.Sequence

@@ -19,7 +19,8 @@ func newSubjects(patterns ...string) subjects {
 	var set subjects
 	for _, pattern := range patterns {
 		if pattern = cmp.Or(pattern, everything); !set.covers(pattern) {
-			set = append(slices.DeleteFunc(set, func(narrower string) bool { return covers(pattern, narrower) }), pattern)
+			set = slices.DeleteFunc(set, func(narrower string) bool { return covers(pattern, narrower) })
+			set = append(set, pattern)
 		}
 	}
 	slices.Sort(set)

@@ -27,7 +27,8 @@ func expectRefusal(t *testing.T, s *testbed.Server, text string) string {
 func expectNoStart(t *testing.T, s *testbed.Server, text string) string {
 	t.Helper()
 	refusal := expectRefusal(t, s, text)
-	if got := s.Run("serve", "--admin-listen", testbed.FreeAddress(t)); got.Code != 1 || !strings.Contains(got.Stderr, text) {
+	got := s.Run("serve", "--admin-listen", testbed.FreeAddress(t))
+	if got.Code != 1 || !strings.Contains(got.Stderr, text) {
 		t.Fatalf("want exit 1 and %q, got %s", text, got)
 	}
 	return refusal
@@ -57,7 +58,8 @@ func TestASecondDatabaseIsRefusedUntilItSplitsOffOrTakesOver(t *testing.T) {
 	first.Stop()
 	second.Stop()
 
-	second.Configure(`nats: {url: "${NATS_URL}", ` + regexp.MustCompile(`take_over: ".*"`).FindString(refusal) + "}" + orders(""))
+	takeOver := regexp.MustCompile(`take_over: ".*"`).FindString(refusal)
+	second.Configure(`nats: {url: "${NATS_URL}", ` + takeOver + "}" + orders(""))
 	second.Start()
 	publishOn(t, first, "orders.3")
 	second.AwaitCount(3, countEffects)
@@ -75,7 +77,8 @@ func TestACopyOfTheDatabaseIsAnotherInstallation(t *testing.T) {
 	production.Stop()
 	production.Pool.Reset()
 	testbed.Exec(t, admin, "create database staging template production")
-	expectNoStart(t, testbed.Setup{Database: postgres.URL("staging"), NATS: production.NATS}.New(t, orders("")), "is a copy")
+	staging := testbed.Setup{Database: postgres.URL("staging"), NATS: production.NATS}.New(t, orders(""))
+	expectNoStart(t, staging, "is a copy")
 	production.Output("check")
 }
 
@@ -127,7 +130,8 @@ func TestAReaderTakesTheLeaseWhenAnotherFileAddsOrder(t *testing.T) {
 	t.Parallel()
 	setup := withStream()
 	setup.SQL = steps
-	unordered := setup.Start(t, "name: other"+ordered[:strings.Index(ordered, "handlers:")])
+	sources, _, _ := strings.Cut(ordered, "handlers:")
+	unordered := setup.Start(t, "name: other"+sources)
 	testbed.Setup{Database: unordered.Database, NATS: unordered.NATS}.Start(t, ordered)
 	publishSteps(t, unordered, 1000, 10)
 	unordered.AwaitCount(1000, "select count(*) from steps")
@@ -148,7 +152,7 @@ func TestReloadsKeepOrderAndTheSpoolAndFollowANewSubject(t *testing.T) {
 	s.Start()
 	s.Configure(file)
 	for n := 1; n <= reloads; n++ {
-		s.Process.Signal(syscall.SIGHUP)
+		s.Signal(syscall.SIGHUP)
 		testbed.Eventually(t, "the next spool", func() bool { return strings.Count(s.Logs(), "the spool is ready") > n })
 	}
 	_, err := s.JetStream.Publish(t.Context(), "orders.us", []byte(`{"key":0,"step":30}`))
@@ -180,7 +184,8 @@ func TestCheckFailsForAStreamThatCouldNeverBeRead(t *testing.T) {
 	expectRefusal(t, s, "is a work queue")
 
 	_, err = s.JetStream.CreateConsumer(t.Context(), "EVENTS", jetstream.ConsumerConfig{
-		Durable: "pinned", FilterSubject: "orders.>", PriorityPolicy: jetstream.PriorityPolicyPinned, PriorityGroups: []string{"a"},
+		Durable: "pinned", FilterSubject: "orders.>",
+		PriorityPolicy: jetstream.PriorityPolicyPinned, PriorityGroups: []string{"a"},
 	})
 	testbed.Must(t, err)
 	s.Configure(orders(", durable: pinned"))

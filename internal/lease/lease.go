@@ -24,7 +24,7 @@ const (
 // own, even within one process. Work should go on until its context ends, which happens before
 // another holder can take the lease. A frozen process learns that late, so a short overlap must be harmless.
 func Run(ctx context.Context, db *store.DB, name string, work func(context.Context)) {
-	l := lease{db: db, name: name, holder: rand.Int64()} //nolint:gosec // It only has to differ from the others.
+	l := lease{db: db, name: name, holder: rand.Int64()}
 	for pause := firstRetry; ctx.Err() == nil; pause = min(2*pause, renewInterval) {
 		deadline := time.Now().Add(term - renewInterval)
 		if taken, _ := l.take(ctx); taken {

@@ -55,11 +55,14 @@ type spool struct {
 }
 
 // newSpool gives nil if none is configured.
-func newSpool(client *broker.Client, problems *health.Problems, options Options, routes map[string]*route) (*spool, error) {
+func newSpool(client *broker.Client, problems *health.Problems, options Options, routes map[string]*route,
+) (*spool, error) {
 	if options.Spool == nil {
 		return nil, nil //nolint:nilnil // A nil spool is never usable.
 	}
-	s := &spool{client: client, stream: options.Spool.Stream, inbox: options.Inbox, log: options.Log, problems: problems}
+	s := &spool{
+		client: client, stream: options.Spool.Stream, inbox: options.Inbox, log: options.Log, problems: problems,
+	}
 	for name, source := range options.Catalog.Sources {
 		if stream := source.Config.JetStream; stream != nil && stream.Stream == s.stream {
 			return nil, spoolError(fmt.Errorf("source %s reads this stream: give the spool one of its own", name))
