@@ -40,7 +40,7 @@ type Event struct {
 
 // Decode reads the body as JSON into v. Its error is [Final], since no retry changes the body.
 func (e Event) Decode(v any) error {
-	text, err := event.NewView(event.Message{Header: e.Header, Body: e.Body}).JSON()
+	text, err := event.NewView(event.Message{Header: e.Header, Body: e.Body}).Decoded()
 	if err == nil {
 		err = json.Unmarshal([]byte(text), v)
 	}
@@ -63,7 +63,7 @@ type Handler struct {
 // no effect outside tx.
 //
 // Commit and Rollback are refused on tx, and it must not be used after the function returns.
-// Its Begin makes a savepoint.
+// Its Begin makes a savepoint. Whatever the function sets on the connection ends with the event.
 func Tx(name string, fn func(ctx context.Context, tx pgx.Tx, e Event) error) Handler {
 	h := Handler{name: name}
 	if fn != nil {
@@ -73,7 +73,8 @@ func Tx(name string, fn func(ctx context.Context, tx pgx.Tx, e Event) error) Han
 }
 
 // Call binds a handler whose effect is outside the database. A plain error says that the effect
-// did not happen, and retries. A panic, a timeout or a crash leaves that open, like [Unknown].
+// did not happen, and retries. A panic, a timeout, a crash or a connection that broke off after
+// something was sent leaves that open, like [Unknown].
 func Call(name string, fn func(ctx context.Context, e Event) error) Handler {
 	h := Handler{name: name}
 	if fn != nil {

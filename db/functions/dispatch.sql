@@ -1,11 +1,15 @@
 -- claim takes a handler's due deliveries: those named in only_seqs, or else the oldest from
 -- from_at on. With a token it leases them. Without one it records them as done, for the
--- effects that follow in the same transaction.
+-- effects that follow in the same transaction. With look_only it changes nothing. With newest it
+-- starts at the last one that nothing has tried. A suspect is leased only by name.
+--
+-- After a failover a seq may name another event, so the results identify their work by queued_at,
+-- and a lease by its event's key as well.
 create function fn.claim(
     handler integer, in_background boolean, from_at timestamptz, only_seqs bigint[], want integer, max_bytes integer,
-    token bigint, lease_ms integer, repeatable boolean,
-    out seq bigint, out due_at timestamptz, out attempts integer, out replays integer, out size integer,
-    out recheck boolean, out order_key text, out doubt_since timestamptz
+    token bigint, lease_ms integer, repeatable boolean, newest boolean, look_only boolean,
+    out seq bigint, out queued_at timestamptz, out due_at timestamptz, out attempts integer, out replays integer, out size integer,
+    out recheck boolean, out order_key text, out doubt_since timestamptz, out event_key uuid
 ) returns setof record
 language plpgsql
 set plan_cache_mode = force_generic_plan set jit = off
@@ -27,13 +31,28 @@ begin
                     for update skip locked
                 ) d);
     else
+        if newest then
+            from_at := coalesce((
+                select due_at from (
+                    select due_at, queued_at from onceward.deliveries
+                    where handler_id = handler and background = in_background and not dead and due_at <= now()
+                    order by due_at desc
+                    limit 1000
+                ) latest
+                where due_at = queued_at
+                limit 1), from_at);
+        end if;
         picked := array(
             select place from (
                 select d.ctid as place, sum(d.size) over (rows unbounded preceding) - d.size as bytes_before
                 from (
-                    select ctid, size from onceward.deliveries
+                    select ctid, size from onceward.deliveries due
                     where handler_id = handler and background = in_background and not dead
                         and due_at between from_at and now()
+                        and (token = 0 or not exists (
+                            select from onceward.suspects s
+                            where s.handler_id = handler and s.event_seq = due.event_seq
+                            offset 0))
                     order by due_at, event_seq
                     limit want
                     for update skip locked
@@ -44,7 +63,7 @@ begin
 
     if cardinality(picked) = 0 then
         return;
-    elsif token = 0 then
+    elsif token = 0 and not look_only then
         return query
             with taken as (
                 delete from onceward.deliveries where ctid = any(picked) returning *
@@ -54,23 +73,25 @@ begin
             ), counted as (
                 insert into onceward.tallies (handler_id, kind, count) values (handler, 'done', cardinality(picked))
             )
-            select event_seq, due_at, attempts, replays, size, recheck, order_key, doubt_since from taken;
+            select event_seq, queued_at, due_at, attempts, replays, size, recheck, order_key, doubt_since, null::uuid
+            from taken;
     else
         return query
-            select event_seq, due_at, attempts, replays, size, recheck, order_key, doubt_since
-            from onceward.deliveries where ctid = any(picked);
+            select event_seq, queued_at, due_at, attempts, replays, size, recheck, order_key, doubt_since,
+                (select e.key from onceward.events e where e.seq = d.event_seq)
+            from onceward.deliveries d where ctid = any(picked);
         update onceward.deliveries
         set due_at = null, lease = token, lease_until = now() + lease_ms * interval '1 millisecond',
             lease_safe = repeatable, doubt_since = coalesce(doubt_since, now())
-        where ctid = any(picked);
+        where ctid = any(picked) and not look_only;
     end if;
 end $$;
 
 -- settle records the outcomes of attempts, whose seqs are in order, and counts those that still
 -- applied. It lets go what waited for them, in the lanes of order_keys too.
 create function fn.settle(
-    handler integer, seqs bigint[], tokens bigint[], spent integer[], outcomes text[], details text[],
-    waits_ms integer[], doubts boolean[], order_keys text[]
+    handler integer, seqs bigint[], queued_ats timestamptz[], tokens bigint[], spent integer[], outcomes text[],
+    details text[], waits_ms integer[], doubts boolean[], order_keys text[]
 ) returns integer
 language plpgsql
 set plan_cache_mode = force_generic_plan set jit = off
@@ -91,7 +112,7 @@ begin
         select array(select i from gone) into applied;
     end if;
     if cardinality(applied) is distinct from cardinality(seqs) then
-        applied := applied || fn.apply_outcomes(handler, seqs, tokens, spent, outcomes, details, waits_ms, doubts);
+        applied := applied || fn.apply_outcomes(handler, seqs, queued_ats, tokens, spent, outcomes, details, waits_ms, doubts);
     end if;
 
     with noted as (
@@ -110,11 +131,11 @@ end $$;
 -- the attempts that applied.
 --
 -- An attempt without a token applies if none was recorded since it was claimed. One with a
--- token applies while it holds its lease. After that, until the next lease, it can still
--- finish the work, or lift its own dead letter by showing that nothing happened.
+-- token applies while it holds its lease, and after that, until the next lease, it can still
+-- finish the work. Either can lift its own dead letter by showing that nothing happened.
 create function fn.apply_outcomes(
-    handler integer, seqs bigint[], tokens bigint[], spent integer[], outcomes text[], details text[],
-    waits_ms integer[], doubts boolean[]
+    handler integer, seqs bigint[], queued_ats timestamptz[], tokens bigint[], spent integer[], outcomes text[],
+    details text[], waits_ms integer[], doubts boolean[]
 ) returns integer[]
 language plpgsql as $$
 declare
@@ -125,7 +146,7 @@ begin
         select i, d.*
         from generate_subscripts(seqs, 1) i,
             lateral (
-                select ctid as place, attempts, dead, lease, lease_until from onceward.deliveries
+                select ctid as place, queued_at, attempts, dead, lease, lease_until from onceward.deliveries
                 where event_seq = seqs[i] and handler_id = handler
                 for update
             ) d
@@ -135,7 +156,9 @@ begin
             dies boolean := outcomes[i] in ('failed', 'unknown');
         begin
             continue when not coalesce(case
-                when tokens[i] = 0 then found_row.attempts = spent[i] and not found_row.dead and found_row.lease_until is null
+                when tokens[i] = 0 then found_row.queued_at = queued_ats[i] and found_row.lease_until is null
+                    and found_row.attempts = spent[i] + found_row.dead::integer
+                    and (not found_row.dead or outcomes[i] = 'postponed')
                 else found_row.lease = tokens[i]
                     and (found_row.lease_until is not null or outcomes[i] = 'done' or (found_row.dead and not dies))
             end, false);
@@ -231,11 +254,26 @@ begin
         for update skip locked;
 end $$;
 
--- reset_session undoes what a handler's statements set, before the connection is used again.
-create function fn.reset_session() returns void
-language plpgsql as $$
+-- due_suspects lists the suspects that may run now, and forgets those whose work has ended.
+create function fn.due_suspects(handler_ids integer[]) returns setof onceward.suspects
+language plpgsql
+set plan_cache_mode = force_generic_plan set jit = off set enable_seqscan = off set enable_bitmapscan = off
+as $$
 begin
-    set constraints all immediate; -- Deferred triggers still see the handler's settings.
-    reset all;
-    discard temp;
+    delete from onceward.suspects s
+    where not exists (
+        select from onceward.deliveries d
+        where d.event_seq = s.event_seq and d.handler_id = s.handler_id and d.dead::integer = 0
+        offset 0);
+    return query
+        select s.* from onceward.suspects s
+        join onceward.handlers h on h.id = s.handler_id,
+            lateral (
+                select due_at from onceward.deliveries
+                where event_seq = s.event_seq and handler_id = s.handler_id
+                offset 0
+            ) d
+        where s.handler_id = any(handler_ids) and not h.paused and d.due_at <= now()
+        order by d.due_at
+        limit 256;
 end $$;

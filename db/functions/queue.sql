@@ -15,9 +15,9 @@ begin
     if '' <> any(order_keys) then
         -- The update that changes nothing locks the lanes that exist; only new ones are returned.
         with wanted as (
-            select handler_ids[i] as handler_id, order_keys[i] collate "C" as order_key, min(i) as first
-            from generate_subscripts(seqs, 1) i
-            where order_keys[i] <> ''
+            select handler_ids[i] as handler_id, k collate "C" as order_key, min(i)::integer as first
+            from unnest(order_keys) with ordinality given (k, i)
+            where k <> ''
             group by 1, 2
         ), opened as (
             insert into onceward.lanes as l
@@ -43,10 +43,11 @@ begin
     insert into onceward.deliveries
         (event_seq, handler_id, size, background, recheck, waits_for, order_key, lane_place, behind, due_at)
     select seqs[i], handler_ids[i], sizes[i], in_background, rechecks[i], nullif(predecessors[i], 0),
-        nullif(order_keys[i], ''), first_place + i, lane.behind,
+        nullif(k, ''), first_place + i, lane.behind,
         case when not lane.behind and predecessors[i] = 0 then now() end
-    from generate_subscripts(seqs, 1) i,
-        lateral (select order_keys[i] <> '' and not is_head[i] as behind) lane;
+    -- A subscript of a text array would read it from its start for each row.
+    from unnest(order_keys) with ordinality given (k, i),
+        lateral (select k <> '' and not is_head[i] as behind) lane;
 
     -- A rerun needs a replay number of its own, or a broker would drop its message as a repeat.
     if in_background then
@@ -108,6 +109,28 @@ begin
     where d.event_seq = any(seqs) and d.waits_for = handler
         and not exists (
             select from onceward.deliveries p where p.event_seq = d.event_seq and p.handler_id = handler);
+end $$;
+
+-- unblock_pending does the unblocking that these handlers' transactions left for later.
+create function fn.unblock_pending(handler_ids integer[]) returns void
+language plpgsql
+set plan_cache_mode = force_generic_plan set jit = off set enable_seqscan = off set enable_bitmapscan = off
+as $$
+declare
+    ended record;
+begin
+    for ended in
+        with taken as (
+            delete from onceward.pending_unblocks
+            where ctid = any(array(
+                select ctid from onceward.pending_unblocks where handler_id = any(handler_ids) for update skip locked))
+            returning *
+        )
+        select handler_id, array_agg(event_seq) as seqs, array_remove(array_agg(order_key), null) as order_keys
+        from taken group by 1 order by 1
+    loop
+        perform fn.unblock(ended.handler_id, ended.seqs, ended.order_keys);
+    end loop;
 end $$;
 
 -- stored_events looks each event up by its key, however small the table was when it was planned.

@@ -26,6 +26,8 @@ type Handler struct {
 	Retry       Retry             `yaml:"retry"`
 	Concurrency int               `yaml:"concurrency"`
 	Rate        Rate              `yaml:"rate"`
+	// Isolation is a level in SQL's words, or empty for the role's own.
+	Isolation string `yaml:"isolation"`
 	// Breaker is true unless the file turns it off.
 	Breaker *bool `yaml:"breaker"`
 }
@@ -49,6 +51,9 @@ func (h *Handler) setDefaults() {
 
 func (h *Handler) derive(c *Config, name string) {
 	h.Name = name
+	h.Isolation = strings.Join(strings.FieldsFunc(strings.ToLower(h.Isolation), func(r rune) bool {
+		return r == ' ' || r == '_' || r == '-'
+	}), " ")
 	if !c.Has("handlers", name, "retry", "max") {
 		h.Retry.Max = max(h.Retry.Max, h.Retry.First)
 	} else if !c.Has("handlers", name, "retry", "first") {
@@ -70,6 +75,12 @@ func (v *validator) handler(at key, h *Handler) {
 	}
 	v.effect(at, h)
 	v.after(at.sub("after"), h)
+	if h.Isolation != "" {
+		v.oneOf(at.sub("isolation"), h.Isolation, "read committed", "repeatable read", "serializable")
+		if len(h.SQL) == 0 && h.Go == nil {
+			v.addf(at.sub("isolation"), "only sql and go handlers have a transaction: remove it")
+		}
+	}
 	within(v, at.sub("timeout"), h.Timeout, minDuration, maxTimeout)
 	within(v, at.sub("concurrency"), h.Concurrency, 1, maxConcurrency)
 	within(v, at.sub("rate"), h.Rate, 0, maxRate)

@@ -14,14 +14,10 @@ import (
 	"github.com/onceward/onceward/internal/telemetry"
 )
 
-const batchTimeout = 5 * time.Second
-
-var (
-	// A batch gives up early, and its events go on in smaller ones. Its wait for a lock is
-	// below deadlock_timeout, so it yields before Postgres would fail the application instead.
-	batchLimits = store.Limits{Lock: 100 * time.Millisecond, Statement: time.Second}
-	// ownLockLimits are for our own locks, which are held only until a commit.
-	ownLockLimits = store.Limits{Lock: batchTimeout / 2, Statement: batchTimeout}
+const (
+	// A batch gives up early, and its events go on in smaller ones.
+	batchTimeout          = 5 * time.Second
+	batchStatementTimeout = time.Second
 )
 
 // batch is an open transaction in which some deliveries are already recorded as done.
@@ -32,33 +28,66 @@ type batch struct {
 	deliveries []*delivery
 	bytes      int
 	takesTurn  bool
+	// proof is nil if the statements may do anything. The batch then has one delivery.
+	proof *proof
 	// reached counts the deliveries whose statements have all succeeded.
 	reached int
 
 	took      time.Duration
 	committed bool
 	contended bool
+	// disproved is set if the schema has changed since the proof.
+	disproved bool
 	parts     []store.ClaimParams
 }
 
-// beginBatch waits for a connection until ctx ends. It returns nil when nothing is due.
-func (r *runner) beginBatch(ctx context.Context, ask store.ClaimParams) (*batch, error) {
-	session, err := r.DB.HandlerSession(ctx, r.handler.Name, store.Limits{Statement: queryTimeout})
+// beginBatch waits for a connection until ctx ends. It returns nil when there is nothing to run.
+func (l *batchLoop) beginBatch(ctx context.Context, ask store.ClaimParams) (*batch, error) {
+	if l.keepsSnapshot && len(ask.OnlySeqs) == 0 {
+		// A search of the queue under one snapshot would conflict with every other claim.
+		looking, cancel := context.WithTimeout(l.attempts, queryTimeout)
+		defer cancel()
+		ask.LookOnly = true
+		next, err := l.claim(looking, l.DB.Pipeline(store.OwnLockLimits).Queries, ask)
+		if len(next) == 0 {
+			return nil, err
+		}
+		ask = only(next)
+	}
+	session, err := l.DB.HandlerSession(ctx, l.handler.Name, l.isolation(), store.Limits{Statement: queryTimeout})
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(r.attempts, queryTimeout)
+	ctx, cancel := context.WithTimeout(l.attempts, queryTimeout)
 	defer cancel()
-	deliveries, err := r.claim(ctx, session.Queries, ask)
+	deliveries, err := l.claim(ctx, session.Queries, ask)
+	l.keepsSnapshot = session.KeepsSnapshot()
+	if l.keepsSnapshot && len(deliveries) > 1 {
+		l.queue.wake(deliveries[0].class, deliveries[0].DueAt)
+		deliveries = nil // The role's level has only now shown itself.
+	}
 	if len(deliveries) == 0 {
 		session.Release()
 		return nil, err
 	}
-	return &batch{runner: r, session: session, deliveries: deliveries, bytes: sizeOf(deliveries)}, nil
+	return &batch{runner: l.runner, session: session, deliveries: deliveries, bytes: sizeOf(deliveries), proof: l.proof}, nil
+}
+
+// only asks for deliveries by name.
+func only(deliveries []*delivery) store.ClaimParams {
+	ask := store.ClaimParams{Background: deliveries[0].class == background}
+	for _, d := range deliveries {
+		ask.OnlySeqs = append(ask.OnlySeqs, d.Seq)
+	}
+	return ask
 }
 
 // run commits the batch, or splits it. An event spends an attempt only when it fails alone.
 func (b *batch) run() {
+	if len(b.deliveries) > 1 && b.setBlockedApart() {
+		b.session.Release()
+		return
+	}
 	ctx, cancel := context.WithTimeout(b.attempts, queryTimeout)
 	err := b.load(ctx, b.session.Queries, b.deliveries)
 	cancel()
@@ -72,13 +101,17 @@ func (b *batch) run() {
 		_, spans[i] = b.Telemetry.StartAttempt(b.attempts, d.event, b.handler.Name, int(d.Attempts)+1)
 	}
 	started := time.Now()
-	verdict := b.commit()
+	verdict := b.try()
 	b.took = time.Since(started)
 	b.session.Release()
 
 	if len(b.deliveries) > 1 && !b.committed {
 		b.split()
 		verdict = postponed("its batch failed and was split", 0)
+	}
+	if b.committed {
+		b.contention.committed(len(b.deliveries))
+		b.conclude(&result{delivery: b.deliveries[0], Verdict: verdict})
 	}
 	for i, d := range b.deliveries {
 		res := result{delivery: d, Verdict: verdict, latency: b.took}
@@ -95,65 +128,83 @@ func (b *batch) run() {
 	}
 }
 
-func (b *batch) commit() handler.Verdict {
+// try runs the statements and commits. The verdict on a failure is good only for a lone event.
+func (b *batch) try() handler.Verdict {
+	statements := make([][]handler.Bound, len(b.deliveries))
 	for i, d := range b.deliveries {
-		if verdict, decided := b.recheck(d); decided {
-			b.reached = i
-			return verdict
+		verdict, decided := b.recheck(d)
+		if !decided {
+			var err error
+			if statements[i], err = b.sql.Bind(d.event); err == nil {
+				continue
+			}
+			verdict = handler.Verdict{Outcome: handler.Failed, Detail: err.Error()}
 		}
+		b.reached = i
+		return verdict
 	}
-	limits, timeout := store.Limits{Statement: b.timeout()}, b.timeout()+time.Second
+	wait, ended := b.contention.lockWaitOf(b.deliveries[0])
+	limits, timeout := store.Limits{Lock: wait, Statement: b.timeout()}, b.timeout()+time.Second
 	if len(b.deliveries) > 1 {
-		limits, timeout = batchLimits, batchTimeout
-		limits.Statement = min(limits.Statement, b.timeout())
+		limits.Statement, timeout = min(batchStatementTimeout, b.timeout()), batchTimeout
 	}
 	ctx, cancel := context.WithTimeout(b.attempts, timeout)
 	defer cancel()
-	err := b.send(ctx, limits)
+	err := b.send(ctx, limits, statements)
+	ended(err)
 	if b.committed = err == nil; b.committed {
-		return handler.Verdict{Outcome: handler.Done}
+		return handler.Verdict{Outcome: handler.Done, Health: handler.Answering}
 	}
-	b.contended = store.IsContention(err)
-	if verdict, ok := b.blameless(ctx, b.session, err); ok {
+	b.contended = store.IsLockTimeout(err) || store.IsConflict(err)
+	// A new trigger may even have switched to a role that cannot check the proof.
+	const noPrivilege = "42501"
+	b.disproved = store.IsSchemaChange(err) ||
+		b.proof != nil && b.reached == len(b.deliveries) && store.SQLState(err) == noPrivilege
+	if b.disproved {
+		return postponed("the schema changed while the handler ran", 0)
+	}
+	if len(b.deliveries) > 1 {
+		if b.takesTurn && store.IsLockTimeout(err) && b.reached < len(b.deliveries) {
+			// No other batch was running, so the lock is the application's.
+			b.contention.blocked(b.deliveries[b.reached], b.slots)
+		}
+		return handler.Verdict{}
+	}
+	if verdict, ok := b.blameless(ctx, b.session, b.deliveries[0], err); ok {
 		return verdict
 	}
+	verdict := handler.Verdict{Outcome: handler.Retry, Health: handler.Failing, Detail: handler.DescribeSQLError(err)}
 	if errors.Is(err, context.DeadlineExceeded) {
-		return handler.Verdict{Outcome: handler.Retry, Detail: "the statements did not finish within the timeout"}
+		verdict.Detail = "the statements did not finish within the timeout"
 	}
-	return handler.Verdict{Outcome: handler.Retry, Detail: handler.DescribeSQLError(err)}
+	return verdict
 }
 
-// send runs every statement and the commit, in one round trip unless they change the session.
-// Errors of queued statements are the commit's.
-func (b *batch) send(ctx context.Context, limits store.Limits) error {
+// send runs every event's statements and the commit, in one round trip where it can.
+func (b *batch) send(ctx context.Context, limits store.Limits, statements [][]handler.Bound) error {
 	if b.takesTurn && len(b.deliveries) > 1 {
-		b.session.Limit(ownLockLimits)
+		b.session.Limit(store.OwnLockLimits)
 		store.Queue(b.session.Pipeline, (*store.Queries).TakeTurn, b.handler.ID)
 	}
 	b.session.Limit(limits)
-	if !b.changesSession {
-		b.queueStatements()
-	} else if err := b.runUnprepared(ctx); err != nil {
+	if b.proof == nil {
+		b.session.Expose()
+	}
+	if b.proof != nil || len(statements[0]) == 1 {
+		b.queueStatements(statements)
+	} else if err := b.runInTurn(ctx, statements[0]); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(b.deliveries, func(d *delivery) bool { return d.OrderKey != "" }) {
-		b.session.Limit(ownLockLimits)
+	if b.proof != nil {
+		if slices.ContainsFunc(b.deliveries, func(d *delivery) bool { return d.OrderKey != "" }) {
+			b.session.Limit(store.OwnLockLimits)
+		}
+		store.Queue(b.session.Pipeline, (*store.Queries).RequireCatalogs, *b.proof)
 	}
-	b.unblock(b.session.Pipeline, b.deliveries...)
-	err := b.session.Commit(ctx)
-	if b.changesSession && b.DB.Borrowed && err == nil {
-		// The reset also undid whatever the pool's owner sets on each new connection.
-		_ = b.session.Conn().Close(ctx)
-	}
-	return err
+	return b.commit(ctx, b.session, b.deliveries...)
 }
 
-func (b *batch) queueStatements() {
-	var last *pgx.QueuedQuery
-	queue := func(sql string, args []any) error {
-		last = b.session.QueueSQL(sql, args...)
-		return nil
-	}
+func (b *batch) queueStatements(events [][]handler.Bound) {
 	advance := func(results pgx.BatchResults) error {
 		_, err := results.Exec()
 		if err == nil {
@@ -161,56 +212,75 @@ func (b *batch) queueStatements() {
 		}
 		return err
 	}
-	for _, d := range b.deliveries {
-		_ = b.sql.Each(d.event, queue)
+	for _, statements := range events {
+		var last *pgx.QueuedQuery
+		for _, s := range statements {
+			last = b.session.QueueSQL(s.SQL, s.Args...)
+		}
 		last.Fn = advance
 	}
 }
 
-// runUnprepared runs one event's statements in turn, since each may change what the next means.
-func (b *batch) runUnprepared(ctx context.Context) error {
+// runInTurn parses each statement only when those before it have run, since they may change what it means.
+func (b *batch) runInTurn(ctx context.Context, statements []handler.Bound) error {
 	if err := b.session.Flush(ctx); err != nil {
 		return err
 	}
-	err := b.sql.Each(b.deliveries[0].event, func(sql string, args []any) error {
-		_, err := b.session.Conn().Exec(ctx, sql, append([]any{pgx.QueryExecModeExec}, args...)...)
-		return err
-	})
-	b.session.ResumeRole(ctx)
-	b.session.QueueResetSession()
-	b.session.Limit(store.Limits{})
-	return err
+	for _, s := range statements {
+		if _, err := b.session.Conn().Exec(ctx, s.SQL, append([]any{pgx.QueryExecModeExec}, s.Args...)...); err != nil {
+			return err
+		}
+	}
+	return b.session.Restore(ctx)
+}
+
+// setBlockedApart splits a batch in which some events are known to wait for a lock, and reports whether it did.
+func (b *batch) setBlockedApart() bool {
+	if !slices.ContainsFunc(b.deliveries, b.contention.isBlocked) {
+		return false
+	}
+	b.addParts(slices.DeleteFunc(slices.Clone(b.deliveries), b.contention.isBlocked))
+	for _, d := range b.deliveries {
+		if b.contention.isBlocked(d) {
+			b.addParts([]*delivery{d})
+		}
+	}
+	return true
 }
 
 // split halves a failed batch, and sets apart the event at which it stopped, if one is to blame.
 func (b *batch) split() {
-	seqs := make([]int64, len(b.deliveries))
-	for i, d := range b.deliveries {
-		seqs[i] = d.Seq
+	rest := b.deliveries
+	if b.reached < len(rest) && (!b.contended || b.contention.isBlocked(rest[b.reached])) {
+		b.addParts(rest[:b.reached], rest[b.reached:b.reached+1])
+		rest = rest[b.reached+1:]
 	}
-	var parts [][]int64
-	if b.reached < len(seqs) && !b.contended {
-		parts = [][]int64{seqs[:b.reached], seqs[b.reached : b.reached+1]}
-		seqs = seqs[b.reached+1:]
-	}
-	for _, part := range append(parts, seqs[:len(seqs)/2], seqs[len(seqs)/2:]) {
+	b.addParts(rest[:len(rest)/2], rest[len(rest)/2:])
+}
+
+func (b *batch) addParts(parts ...[]*delivery) {
+	for _, part := range parts {
 		if len(part) > 0 {
-			b.parts = append(b.parts, store.ClaimParams{OnlySeqs: part, Background: b.deliveries[0].class == background})
+			b.parts = append(b.parts, only(part))
 		}
 	}
 }
 
 // settleAlone records the failure of a lone event. If that fails too, the event is still due.
 func (b *batch) settleAlone(res result) result {
-	b.decide(&res)
+	b.concluding.Lock()
+	defer b.concluding.Unlock()
+	results := append(b.conclude(&res), &res)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(b.attempts), lastSettling)
 	defer cancel()
 	// Since the rollback another batch may have tried the event, and only one attempt counts.
-	applied, err := b.DB.Pipeline(store.Limits{Lock: time.Second}).Settle(ctx, b.settlement(&res))
+	applied, err := b.DB.Pipeline(store.Limits{Lock: time.Second}).Settle(ctx, b.settlement(results...))
 	if err != nil {
 		b.log.Warn("cannot record an attempt; it will be made again", zap.String("event_id", res.event.ID), zap.Error(err))
 	} else if applied > 0 {
-		b.announce(&res)
+		for _, settled := range results {
+			b.announce(settled)
+		}
 	}
 	return res
 }

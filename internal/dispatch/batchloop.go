@@ -28,7 +28,15 @@ const smallBatchGap = 20 * time.Millisecond
 // batchLoop runs a sql handler. Each batch is one transaction that takes its deliveries off
 // the queue and runs their statements.
 type batchLoop struct {
-	*runner
+	claimer
+
+	// proof is nil while each event needs a transaction of its own. The obstacle says why.
+	proof    *proof
+	obstacle string
+	nextExam time.Time
+	// keepsSnapshot is set while the level is above READ COMMITTED. Events then run alone too:
+	// a batch would hold an old snapshot, and conflict with more of the application's transactions.
+	keepsSnapshot bool
 
 	ended        chan *batch
 	running      int
@@ -44,11 +52,7 @@ type batchLoop struct {
 }
 
 func newBatchLoop(r *runner) *batchLoop {
-	l := &batchLoop{runner: r, ended: make(chan *batch, r.slots), size: firstBatchSize}
-	if r.changesSession {
-		l.size = 1
-	}
-	return l
+	return &batchLoop{claimer: claimer{runner: r}, ended: make(chan *batch, r.slots), size: firstBatchSize}
 }
 
 func (l *batchLoop) run(ctx context.Context) {
@@ -78,12 +82,15 @@ func (l *batchLoop) run(ctx context.Context) {
 
 // nextStart says whether another batch is wanted, and how soon.
 func (l *batchLoop) nextStart() (time.Duration, bool) {
-	if l.busy() >= l.slots || l.runningBytes >= maxClaimedBytes || (len(l.parts) == 0 && !l.queue.pending()) {
+	if l.runningBytes >= maxClaimedBytes || (len(l.parts) == 0 && !l.queue.pending()) {
 		return 0, false
+	}
+	if limit, wait := l.limit(); l.busy() >= limit {
+		return wait, wait > 0
 	}
 	var spacing time.Duration
 	switch {
-	case len(l.parts) > 0:
+	case len(l.parts) > 0, l.alone():
 	case l.running == 0 && !l.lastWasFull && len(l.handler.Config.OrderBy) == 0:
 		spacing = smallBatchGap
 	case l.running == 0:
@@ -97,6 +104,9 @@ func (l *batchLoop) nextStart() (time.Duration, bool) {
 	return max(time.Until(l.idleUntil), time.Until(l.lastStart.Add(spacing))), true
 }
 
+// alone reports whether each event gets a transaction of its own.
+func (l *batchLoop) alone() bool { return l.proof == nil || l.keepsSnapshot || l.breaker.isOpen() }
+
 func (l *batchLoop) takingTurns() bool { return l.size > 1 && time.Now().Before(l.turnsUntil) }
 
 // start claims here, one claim at a time, and leaves the statements to a goroutine.
@@ -105,10 +115,15 @@ func (l *batchLoop) start(ctx context.Context) {
 		return
 	}
 	defer func(occupied int) { l.vacate(occupied - l.running) }(l.running + 1)
-	ask := store.ClaimParams{MaxBytes: maxBatchBytes}
+	l.examine(ctx)
+	size := l.size
+	if l.alone() {
+		size, l.parts = 1, nil // The parts are still due, and polling finds them.
+	}
+	ask := store.ClaimParams{MaxBytes: maxBatchBytes, Newest: l.probesNewest()}
 	if len(l.parts) > 0 {
 		ask, l.parts = l.parts[0], l.parts[1:]
-	} else if ask.Want = int32(l.allowance(l.size)); ask.Want == 0 { //nolint:gosec // At most maxBatchSize.
+	} else if ask.Want = int32(l.allowance(size)); ask.Want == 0 { //nolint:gosec // At most maxBatchSize.
 		return
 	}
 	l.lastStart, l.lastWasFull = time.Now(), false
@@ -121,7 +136,7 @@ func (l *batchLoop) start(ctx context.Context) {
 	}
 	b.takesTurn = l.takingTurns()
 	l.running, l.runningBytes = l.running+1, l.runningBytes+b.bytes
-	l.lastWasFull = len(b.deliveries) >= l.size || b.bytes >= maxBatchBytes
+	l.lastWasFull = len(b.deliveries) >= size || b.bytes >= maxBatchBytes
 	go func() {
 		b.run()
 		l.ended <- b
@@ -133,6 +148,9 @@ func (l *batchLoop) start(ctx context.Context) {
 func (l *batchLoop) learn(b *batch) {
 	l.running, l.runningBytes = l.running-1, l.runningBytes-b.bytes
 	l.parts = append(l.parts, b.parts...)
+	if b.disproved && b.proof == l.proof {
+		l.proof = nil
+	}
 	if b.contended {
 		l.turnsUntil = time.Now().Add(turnTime)
 	}
@@ -144,7 +162,8 @@ func (l *batchLoop) learn(b *batch) {
 	target := max(batchTarget, 2*l.quickest)
 	slow := b.took > target && b.took/time.Duration(count) > time.Millisecond
 	switch {
-	case l.changesSession:
+	case b.proof == nil, b.disproved, b.took == 0:
+		// It ran alone, or its size played no part.
 	case 2*count < l.size && b.bytes < maxBatchBytes:
 		// A few retries, or a piece of a failed batch, say nothing of full ones.
 	case len(b.parts) > 0:

@@ -13,14 +13,19 @@ import (
 
 const (
 	// breakerStreak is how many different events in a row must fail to open the breaker.
-	breakerStreak  = 5
+	breakerStreak = 5
+	// failingStreak is the same for errors that one event can easily cause.
+	failingStreak  = 50
 	firstProbeWait = 500 * time.Millisecond
 	maxProbeWait   = 10 * time.Second
+	// maxFailingProbeWait applies to those errors, since the next event may be a good one.
+	maxFailingProbeWait = time.Second
 	// maxCostlyProbeWait applies while each probe becomes an unknown dead letter.
 	maxCostlyProbeWait = 5 * time.Minute
 )
 
-// breaker keeps a target's outage from spending the attempts of its backlog.
+// breaker keeps an outage of a handler's target, or of the handler itself, from spending the
+// attempts of its backlog.
 type breaker struct {
 	mu        sync.Mutex
 	open      bool
@@ -32,7 +37,7 @@ type breaker struct {
 // conclude passes a result through the breaker and the retry schedule. If it opens the breaker,
 // conclude returns new results for the events whose last attempt the outage has already used up.
 func (r *runner) conclude(res *result) (revived []*result) {
-	if r.mode == outsideCall && *r.handler.Config.Breaker {
+	if *r.handler.Config.Breaker {
 		unspared, wasOpen := *res, r.breaker.isOpen()
 		r.decide(&unspared)
 		var spared bool
@@ -40,7 +45,7 @@ func (r *runner) conclude(res *result) (revived []*result) {
 			res.Outcome = handler.Postponed
 		}
 		if spared && !wasOpen {
-			r.log.Warn("circuit breaker opened: work waits for the target", zap.Error(res.failure()))
+			r.log.Warn("circuit breaker opened: work waits until a probe succeeds", zap.Error(res.failure()))
 		} else if wasOpen && res.Health == handler.Answering {
 			r.log.Info("circuit breaker closed")
 		}
@@ -63,9 +68,9 @@ func (b *breaker) observe(res *result, now time.Time) (spared bool, revived []*r
 		return true, nil
 	case repeat >= 0:
 		b.streak[repeat] = withoutBody(res)
-	case res.Health == handler.Faulty && res.Attempts > 0:
+	case res.Health != handler.Unavailable && res.Attempts > 0:
 		// An event that fails again may be poison, and says nothing new of the target.
-	case len(b.streak)+1 < breakerStreak:
+	case !b.completesStreak(res):
 		b.streak = append(b.streak, withoutBody(res))
 	default:
 		revived = slices.DeleteFunc(b.streak, func(earlier *result) bool { return !earlier.exhausted })
@@ -76,6 +81,16 @@ func (b *breaker) observe(res *result, now time.Time) (spared bool, revived []*r
 		return true, revived
 	}
 	return false, nil
+}
+
+func (b *breaker) completesStreak(res *result) bool {
+	outages := 0
+	for _, failed := range append(slices.Clip(b.streak), res) {
+		if failed.Health != handler.Failing {
+			outages++
+		}
+	}
+	return outages >= breakerStreak || len(b.streak)+1 >= failingStreak
 }
 
 // withoutBody copies what settling a result needs.
@@ -92,6 +107,8 @@ func (b *breaker) delayProbe(res *result, now time.Time) {
 	limit := maxProbeWait
 	if res.Outcome == handler.InDoubt {
 		limit = maxCostlyProbeWait
+	} else if res.Health == handler.Failing {
+		limit = maxFailingProbeWait
 	}
 	b.probeWait = min(2*b.probeWait, limit)
 	b.nextProbe = now.Add(b.probeWait)

@@ -30,6 +30,8 @@ func (d *Dispatcher) newRunner(h *catalog.Handler) (r *runner, err error) {
 		r.caller, err = handler.NewPublish(settings, h.Source.Config.JetStream, d.JetStream, d.Telemetry)
 	case binding.Tx != nil:
 		r.mode, r.inTx = ownTransaction, binding.Tx
+	case binding.Call != nil && settings.Isolation != "":
+		err = &config.FieldError{Field: "isolation", Err: errors.New("a worker.Call function has no transaction: remove it")}
 	case binding.Call != nil:
 		r.caller = handler.GoCall{Func: binding.Call, Idempotent: settings.Idempotent}
 	default:

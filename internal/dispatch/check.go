@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"go.uber.org/zap"
 
 	"github.com/onceward/onceward/internal/loop"
@@ -24,15 +25,15 @@ const (
 // Run. A handler whose table is locked passes for now, and Run checks it before it gives it work.
 func (d *Dispatcher) Check(ctx context.Context) error {
 	var problems []error
-	lockWait := checkLockWait
+	wait := checkLockWait
 	for _, name := range slices.Sorted(maps.Keys(d.runners)) {
 		r := d.runners[name]
 		if r.mode != batched {
 			continue
 		}
-		if err := r.check(ctx, lockWait); store.IsContention(err) {
+		if err := r.check(ctx, wait); store.IsContention(err) {
 			r.log.Warn("a table of this handler is locked, so its SQL cannot be checked yet")
-			lockWait = time.Millisecond // The waits of many handlers must not add up.
+			wait = time.Millisecond // The waits of many handlers must not add up.
 		} else if err != nil {
 			problems = append(problems, d.Config.Locate(err, "handlers", name))
 		}
@@ -40,13 +41,10 @@ func (d *Dispatcher) Check(ctx context.Context) error {
 	return errors.Join(problems...)
 }
 
-func (r *runner) check(ctx context.Context, lockWait time.Duration) (err error) {
-	if err = r.sql.Check(ctx, r.DB.Trials(ctx, r.handler.Name, lockWait)); err != nil {
-		return err
-	}
-	if r.changesSession = r.sql.ChangesSession(); !r.changesSession {
-		r.changesSession, err = r.DB.ReachesSessionState(ctx, r.sql.Words())
-	}
+func (r *runner) check(ctx context.Context, wait time.Duration) error {
+	err := r.sql.Check(ctx, func(fn func(*pgconn.PgConn) error) error {
+		return r.DB.Trial(ctx, r.handler.Name, wait, func(s *store.Session) error { return fn(s.Conn().PgConn()) })
+	})
 	r.checked = err == nil
 	return err
 }
@@ -60,7 +58,7 @@ func (r *runner) awaitCheck(ctx context.Context) {
 	subject := fmt.Sprintf("check of %p", r)
 	defer r.Problems.Clear(subject)
 	for reported := ""; ; {
-		err := r.check(ctx, 10*time.Millisecond)
+		err := r.check(ctx, shortLockWait)
 		if err == nil || ctx.Err() != nil {
 			return
 		}

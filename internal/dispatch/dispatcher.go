@@ -24,9 +24,6 @@ import (
 // queryTimeout bounds each of the dispatcher's own statements.
 const queryTimeout = 10 * time.Second
 
-// DrainTimeout is the drain of release 0.1.0. The dispatcher follows Config.Drain.
-const DrainTimeout = 20 * time.Second
-
 // Options are a dispatcher's parts. JetStream is needed only by publish handlers, and Shared only
 // by a process that reloads.
 type Options struct {
@@ -87,7 +84,7 @@ func (d *Dispatcher) Queued(work []inbox.Work, due time.Time) {
 	if slices.ContainsFunc(work, elsewhere) {
 		work = slices.DeleteFunc(slices.Clone(work), elsewhere)
 	}
-	d.Shared.recent.add(work)
+	d.Shared.recent.add(work, due)
 	var last int32
 	for _, w := range work {
 		if w.Handler.ID != last && w.Predecessor == 0 {
@@ -129,6 +126,7 @@ func (d *Dispatcher) Run(ctx context.Context) {
 		r.attempts = attempts
 		running.Go(func() { r.run(ctx) })
 	}
+	running.Go(func() { d.runSuspects(ctx) })
 	d.watch(ctx)
 	running.Wait()
 }

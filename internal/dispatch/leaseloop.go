@@ -26,7 +26,7 @@ const (
 // leaseLoop runs a handler whose attempts are recorded before they start: each takes a lease
 // when a slot is free. One commit settles what has ended and leases what comes next.
 type leaseLoop struct {
-	*runner
+	claimer
 
 	results      chan *result
 	running      int
@@ -37,7 +37,7 @@ type leaseLoop struct {
 }
 
 func newLeaseLoop(r *runner) *leaseLoop {
-	return &leaseLoop{runner: r, results: make(chan *result, r.slots)}
+	return &leaseLoop{claimer: claimer{runner: r}, results: make(chan *result, r.slots)}
 }
 
 func (r *runner) leaseTime() time.Duration {
@@ -50,22 +50,25 @@ func (r *runner) leaseTime() time.Duration {
 func (l *leaseLoop) run(ctx context.Context) {
 	records, giveUp := outlast(l.attempts, lastSettling)
 	defer giveUp()
-	stop, signal := ctx.Done(), l.queue.signal
 	for records.Err() == nil && (ctx.Err() == nil || l.running > 0 || len(l.unsettled) > 0) {
+		stopped := ctx.Err() != nil
 		l.gather()
 		var timer <-chan time.Time
 		if wait := time.Until(l.idleUntil); wait > 0 {
 			timer = time.After(wait)
-		} else if l.step(records, ctx.Err() == nil) || (ctx.Err() != nil && l.running == 0) {
+		} else if l.step(records, !stopped) || (stopped && l.running == 0) {
 			continue
-		} else if _, wait := l.breaker.limit(l.slots, time.Now()); wait > 0 {
+		} else if _, wait := l.limit(); wait > 0 {
 			timer = time.After(wait)
+		}
+		stop, signal := ctx.Done(), l.queue.signal
+		if stopped {
+			stop, signal = nil, nil // The signal is for the loop that still starts work.
 		}
 		select {
 		case res := <-l.results:
 			l.collect(res)
 		case <-stop:
-			stop, signal = nil, nil // After a reload the signal is for the next dispatcher.
 		case <-signal:
 		case <-timer:
 		case <-records.Done():
@@ -73,6 +76,25 @@ func (l *leaseLoop) run(ctx context.Context) {
 	}
 	// A Go function that ignores its context may never return.
 	l.vacate(l.running)
+}
+
+// runOnly makes one attempt at one delivery, in a slot that the caller has taken, and reports whether it did.
+func (l *leaseLoop) runOnly(ctx context.Context, seq int64) bool {
+	if ctx.Err() == nil && l.allowance(1) > 0 {
+		leasing, cancel := context.WithTimeout(l.attempts, queryTimeout)
+		defer cancel()
+		if err := l.exchange(leasing, 1, []int64{seq}); err != nil {
+			l.backOff(err)
+		}
+	}
+	if l.running == 0 {
+		l.vacate(1)
+		return false
+	}
+	draining, stop := context.WithCancel(ctx)
+	stop()
+	l.run(draining)
+	return true
 }
 
 // gather collects the attempts that have ended. Under load it gives half the slots a moment to
@@ -113,8 +135,8 @@ func (l *leaseLoop) collect(res *result) {
 // step makes one commit, if there is anything to settle or to start, and reports whether there was.
 func (l *leaseLoop) step(ctx context.Context, mayStart bool) bool {
 	want := 0
-	if mayStart && l.runningBytes < maxClaimedBytes && l.queue.pending() {
-		limit, _ := l.breaker.limit(l.slots, time.Now())
+	if mayStart && !l.Shared.quarantined.Load() && l.runningBytes < maxClaimedBytes && l.queue.pending() {
+		limit, _ := l.limit()
 		if l.mode == ownTransaction {
 			limit = min(limit, l.DB.Lendable())
 		}
@@ -137,15 +159,15 @@ func (l *leaseLoop) step(ctx context.Context, mayStart bool) bool {
 		want = l.allowance(want)
 	}
 	if want > 0 || len(l.unsettled) > 0 {
-		if err := l.exchange(ctx, want); err != nil {
+		if err := l.exchange(ctx, want, nil); err != nil {
 			l.backOff(err)
 		}
 	}
 	return true
 }
 
-// exchange settles the ended attempts and starts up to want more.
-func (l *leaseLoop) exchange(ctx context.Context, want int) error {
+// exchange settles the ended attempts and starts up to want more: those named in only, or else any.
+func (l *leaseLoop) exchange(ctx context.Context, want int, only []int64) error {
 	p := l.DB.Pipeline(store.Limits{Lock: time.Second})
 	if len(l.unsettled) > 0 {
 		p.QueueSettle(l.settlement(l.unsettled...))
@@ -157,7 +179,7 @@ func (l *leaseLoop) exchange(ctx context.Context, want int) error {
 	if want == 0 {
 		err = p.Flush(ctx)
 	} else {
-		deliveries, err = l.lease(ctx, p, want)
+		deliveries, err = l.lease(ctx, p, want, only)
 	}
 	if err != nil {
 		return err
@@ -178,10 +200,10 @@ func (l *leaseLoop) exchange(ctx context.Context, want int) error {
 }
 
 //nolint:gosec // The counts are small, and a token needs to be new, not secret.
-func (l *leaseLoop) lease(ctx context.Context, p store.Pipeline, want int) ([]*delivery, error) {
+func (l *leaseLoop) lease(ctx context.Context, p store.Pipeline, want int, only []int64) ([]*delivery, error) {
 	token := rand.Int64N(math.MaxInt64) + 1
 	deliveries, err := l.claim(ctx, p.Queries, store.ClaimParams{
-		Want: int32(want), MaxBytes: int32(maxClaimedBytes - l.runningBytes),
+		Want: int32(want), MaxBytes: int32(maxClaimedBytes - l.runningBytes), OnlySeqs: only, Newest: l.probesNewest(),
 		Token: token, LeaseMs: store.Millis(l.leaseTime()), Repeatable: l.mode == ownTransaction || l.caller.Repeatable(),
 	})
 	if store.IsOutage(err) {

@@ -98,12 +98,12 @@ func TestAnErrorInWhenIsADeadLetter(t *testing.T) {
 	}
 	s.Output("resume", "large")
 	s.AwaitIdle()
-	expectColumn(t, s, deadLetters, "bare failed 1", "text failed 1")
+	expectColumn(t, s, deadLetters, "bare failed 1")
 
-	s.Configure(handler("int(body.total ?? 0) > 100"))
+	s.Configure(handler("(body.total ?? 500) > 100"))
 	s.Restart()
 	s.Output("dead", "replay", "--all", "--yes")
 	s.AwaitIdle()
 	expectColumn(t, s, deadLetters)
-	expectColumn(t, s, "select id from effects order by id", "big", "text")
+	expectColumn(t, s, "select id from effects order by id", "bare", "big", "text")
 }

@@ -23,8 +23,9 @@ import (
 
 // process runs dispatchers inside the test, on a database of its own.
 type process struct {
-	t  *testing.T
-	db *store.DB
+	t   *testing.T
+	url string
+	db  *store.DB
 	// app is the application's own pool.
 	app      *pgxpool.Pool
 	bindings handler.Bindings
@@ -35,10 +36,15 @@ type process struct {
 func newProcess(t *testing.T, schema string) *process {
 	t.Helper()
 	url := testbed.Database(t)
-	p := &process{t: t, app: testbed.Pool(t, url)}
+	p := &process{t: t, app: testbed.Pool(t, url), url: url}
 	testbed.Exec(t, p.app, effects+schema)
 	p.db = testbed.Store(t, url)
 	return p
+}
+
+// replica is another process on the same database.
+func (p *process) replica() *process {
+	return &process{t: p.t, url: p.url, db: testbed.Store(p.t, p.url), app: p.app, bindings: p.bindings}
 }
 
 // generation is one configuration of a process.
@@ -128,4 +134,21 @@ func hold(t *testing.T, pool *pgxpool.Pool, sql string) pgx.Tx {
 	_, err = tx.Exec(t.Context(), sql)
 	testbed.Must(t, err)
 	return tx
+}
+
+func (p *process) text(query string) (text string) {
+	p.t.Helper()
+	testbed.Must(p.t, p.app.QueryRow(p.t.Context(), "select coalesce(("+query+"), '')").Scan(&text))
+	return text
+}
+
+// databaseDefault is SQL that gives new connections a setting, as ALTER ROLE does for a role's.
+func databaseDefault(setting string) string {
+	return fmt.Sprintf("do $$ begin execute format($q$alter database %%I set %s$q$, current_database()); end $$;", setting)
+}
+
+// newRole is SQL that makes a role, of which all of the cluster's databases share one.
+func newRole(name string) string {
+	return fmt.Sprintf(`do $$ begin create role %s; exception when duplicate_object or unique_violation then end $$;
+		grant all on all tables in schema public to %[1]s; grant all on all sequences in schema public to %[1]s;`, name)
 }

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"sync"
+	"time"
 
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/inbox"
@@ -16,7 +17,7 @@ const (
 // When it is full it refuses new events rather than drop old ones, which are wanted first.
 type recentEvents struct {
 	mu     sync.Mutex
-	events map[int64]recentEvent
+	events map[deliveryID]recentEvent
 	bytes  int
 	age    int
 }
@@ -30,40 +31,41 @@ type recentEvent struct {
 
 func weight(e *event.Event) int { return e.Footprint() + eventOverhead }
 
-func (r *recentEvents) add(work []inbox.Work) {
+func (r *recentEvents) add(work []inbox.Work, queuedAt time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.events == nil {
-		r.events = map[int64]recentEvent{}
+		r.events = map[deliveryID]recentEvent{}
 	}
 	for _, w := range work {
-		kept, ok := r.events[w.Event.Seq]
+		id := deliveryID{w.Event.Seq, queuedAt.UnixMicro()}
+		kept, ok := r.events[id]
 		if !ok {
 			if r.bytes+weight(w.Event) > maxRecentBytes {
 				continue
 			}
 			r.bytes += weight(w.Event)
 		}
-		r.events[w.Event.Seq] = recentEvent{event: w.Event, wanted: kept.wanted + 1, age: r.age}
+		r.events[id] = recentEvent{event: w.Event, wanted: kept.wanted + 1, age: r.age}
 	}
 }
 
 // fill gives deliveries their events, and lists the ones that it lacks. Work that an
-// operator queued is always read afresh, since its event may have been erased meanwhile.
+// operator queued has another ID, so an event that was erased meanwhile is read afresh.
 func (r *recentEvents) fill(deliveries []*delivery) (missing []int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, d := range deliveries {
-		kept, ok := r.events[d.Seq]
-		if !ok || d.class == background {
+		kept, ok := r.events[d.id()]
+		if !ok {
 			missing = append(missing, d.Seq)
 			continue
 		}
 		d.event = kept.event
 		if kept.wanted--; kept.wanted > 0 {
-			r.events[d.Seq] = kept
+			r.events[d.id()] = kept
 		} else {
-			r.drop(kept.event)
+			r.drop(d.id())
 		}
 	}
 	return missing
@@ -73,15 +75,15 @@ func (r *recentEvents) fill(deliveries []*delivery) (missing []int64) {
 func (r *recentEvents) expire() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, kept := range r.events {
+	for id, kept := range r.events {
 		if kept.age < r.age {
-			r.drop(kept.event)
+			r.drop(id)
 		}
 	}
 	r.age++
 }
 
-func (r *recentEvents) drop(e *event.Event) {
-	delete(r.events, e.Seq)
-	r.bytes -= weight(e)
+func (r *recentEvents) drop(id deliveryID) {
+	r.bytes -= weight(r.events[id].event)
+	delete(r.events, id)
 }

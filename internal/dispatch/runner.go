@@ -14,8 +14,13 @@ import (
 	"github.com/onceward/onceward/internal/store"
 )
 
-// maxClaimedBytes bounds the bodies that one handler holds, apart from one large event.
-const maxClaimedBytes = 16 << 20
+const (
+	// maxClaimedBytes bounds the bodies that one handler holds, apart from one large event.
+	maxClaimedBytes = 16 << 20
+	// Work that is for another file's replicas is offered again after a wait that grows with its age.
+	firstLeaveWait = 2 * time.Second
+	maxLeaveWait   = 30 * time.Second
+)
 
 // mode is how a handler's attempts are made and recorded.
 type mode int
@@ -42,14 +47,11 @@ type runner struct {
 	slots     int
 	// attempts ends when running attempts must stop.
 	attempts context.Context //nolint:containedctx // It spans every goroutine of the runner.
-	// idleUntil is when the next claim may be made, after a failure or under a rate.
-	idleUntil time.Time
 
-	sql            *handler.SQL
-	checked        bool
-	changesSession bool
-	inTx           func(ctx context.Context, tx pgx.Tx, attempt handler.Attempt) error
-	caller         handler.Caller
+	sql     *handler.SQL
+	checked bool
+	inTx    func(ctx context.Context, tx pgx.Tx, attempt handler.Attempt) error
+	caller  handler.Caller
 }
 
 // delivery is a claimed row with its event.
@@ -60,6 +62,38 @@ type delivery struct {
 	token int64
 	event *event.Event
 }
+
+// deliveryID tells a handler's deliveries apart. A seq alone does not, because a standby that was
+// behind gives the same ones to other events once it is promoted.
+type deliveryID struct{ seq, queuedAt int64 }
+
+func (d *delivery) id() deliveryID { return deliveryID{d.Seq, d.QueuedAt.UnixMicro()} }
+
+// claimer is the part of a loop that decides when it may claim.
+type claimer struct {
+	*runner
+
+	// idleUntil is when the next claim may be made, after a failure or under a rate.
+	idleUntil time.Time
+	probes    int
+}
+
+// limit is how many attempts or batches may run at once. If the breaker makes it 0, wait is the time to its next probe.
+func (r *runner) limit() (limit int, wait time.Duration) {
+	return r.breaker.limit(r.contention.limit(r.slots), time.Now())
+}
+
+// probesNewest alternates an open breaker's probes between the two ends of the backlog, so
+// that a long run of bad events does not hide the good ones behind it.
+func (c *claimer) probesNewest() bool {
+	if !c.breaker.isOpen() {
+		return false
+	}
+	c.probes++
+	return c.probes%2 == 1
+}
+
+func (r *runner) isolation() store.Isolation { return store.Isolation(r.handler.Config.Isolation) }
 
 func (r *runner) run(ctx context.Context) {
 	if !*r.handler.Config.Breaker {
@@ -129,57 +163,65 @@ func (r *runner) load(ctx context.Context, q *store.Queries, deliveries []*deliv
 		bySeq[e.Seq] = e
 	}
 	for _, d := range deliveries {
-		if d.event == nil {
-			if d.event = bySeq[d.Seq]; d.event == nil {
-				return fmt.Errorf("event %d has waiting work but was deleted", d.Seq)
-			}
+		if d.event != nil {
+			continue
+		}
+		// A lease is committed before its event is read, and a failover may come between the two.
+		if d.event = bySeq[d.Seq]; d.event == nil || (d.token != 0 && d.event.Key != d.EventKey) {
+			return fmt.Errorf("event %d was deleted or lost after its work was claimed", d.Seq)
 		}
 	}
 	return nil
 }
 
 // allowance is how many of want attempts the handler's rate lets start now, on all replicas.
-func (r *runner) allowance(want int) int {
-	rate := float64(r.handler.Config.Rate)
+func (c *claimer) allowance(want int) int {
+	rate := float64(c.handler.Config.Rate)
 	if rate == 0 {
 		return want
 	}
-	ctx, cancel := context.WithTimeout(r.attempts, queryTimeout)
+	ctx, cancel := context.WithTimeout(c.attempts, queryTimeout)
 	defer cancel()
-	granted, err := r.DB.Pipeline(store.Limits{Lock: time.Second}).TakeRate(ctx, store.TakeRateParams{
-		HandlerID: r.handler.ID, IntervalSeconds: 1 / rate, Want: int32(want), //nolint:gosec // At most a batch.
+	granted, err := c.DB.Pipeline(store.Limits{Lock: time.Second}).TakeRate(ctx, store.TakeRateParams{
+		HandlerID: c.handler.ID, IntervalSeconds: 1 / rate, Want: int32(want), //nolint:gosec // At most a batch.
 	})
 	if err != nil {
-		r.backOff(err)
+		c.backOff(err)
 		return 0
 	}
 	if int(granted.Tokens) < want {
-		r.idleUntil = time.Now().Add(min(max(time.Duration(granted.WaitSeconds*float64(time.Second)), 10*time.Millisecond), pollInterval))
+		c.idleUntil = time.Now().Add(min(max(time.Duration(granted.WaitSeconds*float64(time.Second)), 10*time.Millisecond), pollInterval))
 	}
 	return int(granted.Tokens)
 }
 
 // backOff pauses claims after one of the dispatcher's own statements failed.
-func (r *runner) backOff(err error) {
+func (c *claimer) backOff(err error) {
 	pause := 20 * time.Millisecond
 	if !store.IsContention(err) {
 		pause = time.Second
-		r.log.Warn("cannot reach the queue; trying again", zap.Error(err))
+		c.log.Warn("cannot reach the queue; trying again", zap.Error(err))
 	}
-	r.idleUntil = time.Now().Add(pause)
+	c.idleUntil = time.Now().Add(pause)
 }
 
-// recheck tries "when" again for a delivery whose condition failed at admission.
-// It gives a verdict unless the handler should run.
+// recheck decides about a delivery that admission could not route for certain. It gives a verdict
+// unless the handler should run.
 func (r *runner) recheck(d *delivery) (handler.Verdict, bool) {
 	if !d.Recheck {
 		return handler.Verdict{}, false
 	}
-	wanted, err := r.handler.Wants(d.event.View())
-	if err != nil {
+	ctx, cancel := context.WithTimeout(r.attempts, queryTimeout)
+	defer cancel()
+	decision, err := r.handler.Recheck(ctx, r.DB.Queries, d.event)
+	switch {
+	case err != nil:
 		return handler.Verdict{Outcome: handler.Failed, Detail: err.Error()}, true
+	case decision == catalog.Leave:
+		wait := min(max(d.ClaimedAt.Sub(d.QueuedAt)/4, firstLeaveWait), maxLeaveWait)
+		return postponed("it is for a replica with another version of this handler", wait), true
 	}
-	return handler.Verdict{Outcome: handler.Skipped}, !wanted
+	return handler.Verdict{Outcome: handler.Skipped}, decision == catalog.Skip
 }
 
 func (r *runner) attempt(d *delivery) handler.Attempt {
@@ -190,7 +232,24 @@ func (r *runner) attempt(d *delivery) handler.Attempt {
 	}
 }
 
-// unblock queues the release of whatever waits for deliveries that this transaction ends.
+// commit ends a transaction that has recorded deliveries as done, and lets go what waited for them.
+func (r *runner) commit(ctx context.Context, s *store.Session, deliveries ...*delivery) error {
+	s.QueueRestore()
+	if !s.KeepsSnapshot() {
+		r.unblock(s.Pipeline, deliveries...)
+		return s.Commit(ctx)
+	}
+	for _, d := range deliveries {
+		store.Queue(s.Pipeline, (*store.Queries).UnblockLater,
+			store.UnblockLaterParams{HandlerID: r.handler.ID, Seq: d.Seq, OrderKey: d.OrderKey})
+	}
+	if err := s.Commit(ctx); err != nil {
+		return err
+	}
+	_ = r.DB.Pipeline(store.OwnLockLimits).UnblockPending(ctx, []int32{r.handler.ID}) // The sweep makes up for a failure.
+	return nil
+}
+
 func (r *runner) unblock(p store.Pipeline, deliveries ...*delivery) {
 	ended := store.UnblockParams{HandlerID: r.handler.ID, Seqs: make([]int64, len(deliveries))}
 	for i, d := range deliveries {

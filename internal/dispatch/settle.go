@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"math"
 	"math/rand/v2"
@@ -21,8 +20,6 @@ const (
 	maxDetailBytes = 2000
 	// maxAskedWait bounds a target's Retry-After.
 	maxAskedWait = 24 * time.Hour
-	// contentionWait is the most that a transaction waits after losing a deadlock.
-	contentionWait = 50 * time.Millisecond
 )
 
 // result is an attempt that has ended.
@@ -48,26 +45,6 @@ func (res *result) failure() error {
 
 func postponed(why string, wait time.Duration) handler.Verdict {
 	return handler.Verdict{Outcome: handler.Postponed, Detail: why, Wait: wait}
-}
-
-// blameless spares the attempt of a transaction that failed through no fault of its event.
-func (r *runner) blameless(ctx context.Context, session *store.Session, err error) (handler.Verdict, bool) {
-	const serializationFailure, deadlock = "40001", "40P01"
-	state := store.SQLState(err)
-	switch {
-	case err == nil:
-		return handler.Verdict{}, false
-	case state == serializationFailure || state == deadlock:
-		return postponed(handler.DescribeSQLError(err), rand.N(contentionWait)), true
-	case session.Recalled():
-		return postponed("another handler needed its connection", 0), true
-	case r.attempts.Err() != nil:
-		return postponed("the replica was stopping", 0), true
-	case ctx.Err() == nil && !errors.Is(err, context.DeadlineExceeded) &&
-		(session.Conn().IsClosed() || (state != "" && store.IsOutage(err))):
-		return postponed("the database failed: "+handler.DescribeSQLError(err), time.Second), true
-	}
-	return handler.Verdict{}, false
 }
 
 // decide applies the retry schedule to a verdict. Every failure of every kind of handler passes here.
@@ -105,6 +82,7 @@ func (r *runner) settlement(results ...*result) store.SettleParams {
 			rows.OrderKeys = append(rows.OrderKeys, res.OrderKey)
 		}
 		rows.Seqs = append(rows.Seqs, res.Seq)
+		rows.QueuedAts = append(rows.QueuedAts, res.QueuedAt)
 		rows.Tokens = append(rows.Tokens, res.token)
 		rows.Attempts = append(rows.Attempts, res.Attempts)
 		rows.Outcomes = append(rows.Outcomes, string(res.Outcome))

@@ -1,11 +1,17 @@
 package dispatch
 
-import "sync"
+import (
+	"sync"
+	"sync/atomic"
+)
 
 // Shared is what outlasts a reload. A process makes one, and gives it to each of its dispatchers.
 // The zero value is ready.
 type Shared struct {
 	recent recentEvents
+	// suspectTurn is held while suspects run, and quarantined is set while no other lease may start.
+	suspectTurn sync.Mutex
+	quarantined atomic.Bool
 
 	mu       sync.Mutex
 	handlers map[int32]*handlerState
@@ -13,8 +19,11 @@ type Shared struct {
 
 // handlerState is shared by a handler's runners while one drains and the next has started.
 type handlerState struct {
-	queue   *queue
-	breaker breaker
+	queue      *queue
+	breaker    breaker
+	contention contention
+	// concluding is held from the verdict on a lone sql event until its record, which a revival must follow.
+	concluding sync.Mutex
 
 	mu sync.Mutex
 	// occupied counts the attempts, or for a sql handler the batches, that are running.

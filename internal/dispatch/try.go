@@ -39,8 +39,11 @@ func (r *runner) try(d *delivery, deadline time.Time) *result {
 // a commit that slips past the guard takes the record with it.
 func (r *runner) tryInTx(ctx context.Context, attempt handler.Attempt, res *result) {
 	waiting, stopWaiting := context.WithTimeout(ctx, connectionWait)
-	session, err := r.DB.HandlerSession(waiting, r.handler.Name, store.Limits{Statement: r.timeout()})
+	wait, ended := r.contention.lockWaitOf(res.delivery)
+	limits := store.Limits{Lock: wait, Statement: r.timeout()}
+	session, err := r.DB.HandlerSession(waiting, r.handler.Name, r.isolation(), limits)
 	stopWaiting()
+	defer func() { ended(err) }()
 	if err != nil {
 		res.Verdict = postponed("no database connection: "+err.Error(), connectionWait/4)
 		return
@@ -59,23 +62,28 @@ func (r *runner) tryInTx(ctx context.Context, attempt handler.Attempt, res *resu
 	revoke()
 	if !session.InTransaction() && !session.Conn().IsClosed() {
 		// If that was a commit, this settles nothing; but what waited for the delivery must go on.
-		r.unblock(session.Pipeline, res.delivery)
-		_ = session.Flush(ctx)
+		session.Release()
+		p := r.DB.Pipeline(store.OwnLockLimits)
+		r.unblock(p, res.delivery)
+		_ = p.Flush(ctx)
 		res.Verdict = handler.Verdict{Outcome: handler.InDoubt, Detail: "the handler ended its transaction through Conn: " + store.ErrTransactionControl.Error()}
 		return
 	}
 	if err == nil {
 		const inFailedTransaction = "25P02"
-		session.ResumeRole(ctx)
-		if followers > 0 || res.OrderKey != "" {
-			r.unblock(session.Pipeline, res.delivery)
+		if followers == 0 && res.OrderKey == "" && !session.KeepsSnapshot() {
+			err = session.Commit(ctx)
+		} else if err = session.Restore(ctx); err == nil {
+			err = r.commit(ctx, session, res.delivery)
 		}
-		if err = session.Commit(ctx); store.SQLState(err) == inFailedTransaction {
+		if err == nil {
+			r.contention.committed(1)
+		} else if store.SQLState(err) == inFailedTransaction {
 			err = errors.New("the handler returned nil, but one of its statements had failed: return that error")
 		}
 	}
 	res.Verdict, res.recorded = handler.VerdictOf(err), err == nil
-	if blameless, ok := r.blameless(ctx, session, err); ok {
+	if blameless, ok := r.blameless(ctx, session, res.delivery, err); ok {
 		res.Verdict = blameless
 	}
 }

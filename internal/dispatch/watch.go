@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"go.uber.org/zap"
@@ -36,8 +37,11 @@ func (d *Dispatcher) watch(ctx context.Context) {
 			pause, lastTook, nextSweep = time.Second, 0, time.Now().Add(time.Second+sweepDelay)
 		} else if started.After(nextSweep) {
 			d.Shared.recent.expire()
+			for _, r := range runners {
+				r.contention.expire(started)
+			}
 			if err := d.sweep(ctx, ids, runners); err != nil && ctx.Err() == nil {
-				d.Log.Warn("cannot end expired leases; trying again", zap.Error(err))
+				d.Log.Warn("cannot finish what stopped replicas left; trying again", zap.Error(err))
 			}
 			nextSweep = time.Now().Add(sweepInterval)
 		}
@@ -66,7 +70,7 @@ func (d *Dispatcher) sweep(ctx context.Context, ids []int32, runners map[int32]*
 			err = runners[id].endLeases(ctx, 0)
 		}
 	}
-	return err
+	return errors.Join(err, d.DB.Pipeline(store.OwnLockLimits).UnblockPending(ctx, ids))
 }
 
 // endLeases settles the leases with a token under which nothing ran or, given 0, those that ran out.
@@ -77,6 +81,7 @@ func (r *runner) endLeases(ctx context.Context, unusedToken int64) error {
 		if err != nil || len(leases) == 0 {
 			return err
 		}
+		var suspects []int64
 		for _, lease := range leases {
 			res := &result{delivery: &delivery{
 				ClaimRow: store.ClaimRow{Seq: lease.EventSeq, Attempts: lease.Attempts}, token: *lease.Lease, event: &event.Event{ID: lease.EventID},
@@ -87,12 +92,20 @@ func (r *runner) endLeases(ctx context.Context, unusedToken int64) error {
 				res.MayHaveActed = lease.DoubtedBefore
 			case lease.LeaseSafe:
 				res.Verdict = handler.Verdict{Outcome: handler.Retry, MayHaveActed: true, Detail: "the replica stopped during the attempt"}
+				suspects = append(suspects, lease.EventSeq)
+				// Another event may have caused the crash, so only one that ran as a suspect can die of it.
+				if !lease.Suspect && int(lease.Attempts)+1 >= r.handler.Config.Retry.Attempts {
+					res.Outcome = handler.Postponed
+				}
 			default:
 				res.Verdict = handler.Verdict{Outcome: handler.InDoubt, Detail: "the replica stopped during the call " +
 					"(the target may have acted; to retry, set idempotent: true if it honours Idempotency-Key; retry_on covers only statuses)"}
 			}
 			r.decide(res)
 			results = append(results, res)
+		}
+		if err := q.AddSuspects(ctx, r.handler.ID, suspects); err != nil {
+			return err
 		}
 		_, err = q.Settle(ctx, r.settlement(results...))
 		return err

@@ -2,11 +2,19 @@ package handler
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
 	"runtime/debug"
+	"slices"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -85,7 +93,7 @@ func VerdictOf(err error) Verdict {
 	if err == nil {
 		return Verdict{Outcome: Done, Health: Answering}
 	}
-	verdict := Verdict{Outcome: Retry}
+	verdict := Verdict{Outcome: Retry, Health: Failing}
 	if wrapped, ok := errors.AsType[*steered](err); ok {
 		verdict = wrapped.verdict
 	} else if _, ok := errors.AsType[*net.OpError](err); ok {
@@ -104,11 +112,18 @@ type GoCall struct {
 // Repeatable implements Caller.
 func (g GoCall) Repeatable() bool { return g.Idempotent }
 
-// Call implements Caller. A function that was cut short cannot know what it did, so its
-// plain error is taken as Unknown.
+// Call implements Caller. A function that was cut short, or that got no answer to something it
+// sent, cannot know what happened, so its plain error is taken as Unknown.
 func (g GoCall) Call(ctx context.Context, attempt Attempt) Verdict {
-	err := Protect(func() error { return g.Func(ctx, attempt) })
-	if _, chosen := errors.AsType[*steered](err); !chosen && (errors.Is(err, errPanic) || ctx.Err() != nil || timedOut(err)) {
+	// This counts the HTTP requests made under ctx that went out and got no answer, whatever becomes of their errors.
+	var unanswered atomic.Int32
+	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		WroteHeaders:         func() { unanswered.Add(1) },
+		GotFirstResponseByte: func() { unanswered.Add(-1) },
+	})
+	err := Protect(func() error { return g.Func(traced, attempt) })
+	_, chosen := errors.AsType[*steered](err)
+	if !chosen && (errors.Is(err, errPanic) || ctx.Err() != nil || unanswered.Load() > 0 || brokeOff(err)) {
 		err = Unknown(err)
 	}
 	verdict := VerdictOf(err)
@@ -118,11 +133,32 @@ func (g GoCall) Call(ctx context.Context, attempt Attempt) Verdict {
 	return verdict
 }
 
-// timedOut reports a timeout of the handler's own, unless it was still connecting.
-func timedOut(err error) bool {
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+// brokeOff reports an error of the network, unless it shows that nothing was sent.
+func brokeOff(err error) bool {
+	switch wrapper := err.(type) { //nolint:errorlint // It walks the tree itself, since each branch counts.
+	case nil, *net.DNSError:
 		return false
+	case *net.OpError:
+		return wrapper.Op != "dial" && wrapper.Op != "proxyconnect"
+	case *url.Error:
+		return wrapper.Op != "parse" && !neverSent(wrapper.Err)
+	case interface{ Unwrap() []error }:
+		return slices.ContainsFunc(wrapper.Unwrap(), brokeOff)
+	case interface{ Timeout() bool }:
+		if wrapper.Timeout() {
+			return true
+		}
 	}
-	timeout, ok := errors.AsType[net.Error](err)
-	return ok && timeout.Timeout()
+	if cause := errors.Unwrap(err); cause != nil {
+		return brokeOff(cause)
+	}
+	endings := []error{io.EOF, io.ErrUnexpectedEOF, context.Canceled, syscall.ECONNRESET, syscall.EPIPE}
+	return slices.ContainsFunc(endings, func(ending error) bool { return errors.Is(err, ending) })
+}
+
+// neverSent reports the errors of an HTTP client that come before it has a connection.
+func neverSent(err error) bool {
+	op, failed := errors.AsType[*net.OpError](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return failed && !brokeOff(op) || untrusted || errors.Is(err, http.ErrSchemeMismatch)
 }

@@ -43,6 +43,8 @@ const (
 	Untested Health = iota
 	// Answering means that the target works, whatever it made of this event.
 	Answering
+	// Failing means an error that one event can easily cause, such as a violated constraint.
+	Failing
 	// Faulty means an error or a silence that this event may have caused.
 	Faulty
 	// Unavailable means a refusal that no event causes.

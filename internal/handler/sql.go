@@ -75,35 +75,35 @@ func bind(parsed sqltext.Statement, known map[string]parameter) (statement, erro
 	return s, nil
 }
 
-// Each passes every statement, with its arguments for an event, to run, until one fails.
-func (h *SQL) Each(e *event.Event, run func(sql string, args []any) error) error {
-	view := e.View()
-	for _, s := range h.statements {
-		args := make([]any, len(s.parameters))
-		for i, value := range s.parameters {
-			args[i] = value(e, view)
+// Bound is a statement with its arguments.
+type Bound struct {
+	SQL  string
+	Args []any
+}
+
+// Bind gives the statements for an event. An error means that the event cannot be read, which no retry changes.
+func (h *SQL) Bind(e *event.Event) ([]Bound, error) {
+	view, bound := e.View(), make([]Bound, len(h.statements))
+	for i, s := range h.statements {
+		args, err := arguments(s.parameters, e, view)
+		if err != nil {
+			return nil, err
 		}
-		if err := run(s.SQL, args); err != nil {
-			return err
-		}
+		bound[i] = Bound{SQL: s.SQL, Args: args}
 	}
-	return nil
+	return bound, nil
 }
 
-// Words are the keywords and identifiers of all statements.
-func (h *SQL) Words() []string {
-	var words []string
-	for _, s := range h.statements {
-		words = append(words, s.Words...)
+// Usage is what the text of the statements shows.
+func (h *SQL) Usage() sqltext.Usage {
+	statements := make([]sqltext.Statement, len(h.statements))
+	for i, s := range h.statements {
+		statements[i] = s.Statement
 	}
-	return words
+	return sqltext.UsageOf(statements)
 }
 
-// ChangesSession reports whether a statement visibly leaves state for the ones after it.
-func (h *SQL) ChangesSession() bool {
-	return slices.ContainsFunc(h.statements, statement.changesSession)
-}
-
+// changesSession reports whether a statement visibly changes what the ones after it mean.
 func (s statement) changesSession() bool {
 	return slices.Contains([]string{"set", "reset", "create", "do", "declare"}, s.Words[0]) ||
 		slices.Contains(s.Words, "set_config")

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -20,6 +19,7 @@ const (
 	ambiguousOperator = "42725"
 	untypedParameter  = "42P18"
 	ambiguousType     = "42P08"
+	undefinedObject   = "42704"
 	lockNotAvailable  = "55P03"
 	deadlock          = "40P01"
 )
@@ -51,11 +51,23 @@ func (h *SQL) Check(ctx context.Context, try Trial) error {
 	return nil
 }
 
-func (s *statement) check(ctx context.Context, try Trial) error {
-	parse := func(conn *pgconn.PgConn) error {
-		_, err := conn.Prepare(ctx, "", s.SQL, nil)
-		return err
+// Parse has Postgres parse the statements, which locks every table that they use.
+func (h *SQL) Parse(ctx context.Context, conn *pgconn.PgConn) error {
+	for _, s := range h.statements {
+		if err := s.parse(ctx, conn); err != nil {
+			return err
+		}
 	}
+	return nil
+}
+
+func (s *statement) parse(ctx context.Context, conn *pgconn.PgConn) error {
+	_, err := conn.Prepare(ctx, "", s.SQL, nil)
+	return err
+}
+
+func (s *statement) check(ctx context.Context, try Trial) error {
+	parse := func(conn *pgconn.PgConn) error { return s.parse(ctx, conn) }
 	err := try(parse)
 	for range s.Names {
 		refusal, ok := errors.AsType[*pgconn.PgError](err)
@@ -69,7 +81,7 @@ func (s *statement) check(ctx context.Context, try Trial) error {
 		s.Cast(number-1, "text")
 		err = try(parse)
 	}
-	if err != nil || !slices.Contains([]string{"insert", "update", "delete", "merge", "select", "with"}, s.Words[0]) {
+	if err != nil || !s.ReadsOrWritesData() {
 		return err
 	}
 	// Missing rights and an ON CONFLICT without its index show only in planning. Errors of
@@ -77,8 +89,12 @@ func (s *statement) check(ctx context.Context, try Trial) error {
 	err = try(func(conn *pgconn.PgConn) error {
 		return conn.ExecParams(ctx, "explain "+s.SQL, make([][]byte, len(s.Names)), nil, nil, nil).Read().Err
 	})
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && !strings.HasPrefix(refusal.Code, "42") &&
-		refusal.Code != lockNotAvailable {
+	refusal, refused := errors.AsType[*pgconn.PgError](err)
+	switch {
+	case !refused || refusal.Code == lockNotAvailable:
+	case refusal.Code == undefinedObject:
+		return nil // A row-level policy may read a setting that the handler makes only as it runs.
+	case !strings.HasPrefix(refusal.Code, "42"):
 		return nil
 	}
 	return err

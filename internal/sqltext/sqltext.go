@@ -1,5 +1,5 @@
-// Package sqltext reads just enough of users' SQL to split it, bind its @names and see
-// whether it would end a transaction.
+// Package sqltext reads just enough of users' SQL to split it, bind its @names, list what
+// it uses and see whether it would end a transaction.
 package sqltext
 
 import (
@@ -23,6 +23,7 @@ type Statement struct {
 	// Words are its keywords and identifiers in lower case, without strings and comments.
 	Words []string
 
+	tokens tokens
 	// ends has the place in SQL just past each $n.
 	ends []int
 }
@@ -56,6 +57,7 @@ func first(text string) (s Statement, rest string) {
 	for rest = text; rest != "" && rest[0] != ';'; {
 		token := rest[:tokenLength(rest)]
 		rest = rest[len(token):]
+		s.addToken(token)
 		switch {
 		case token[0] == '@' && len(token) > 1 && isLetter(token[1]):
 			s.Names = append(s.Names, token[1:])
@@ -65,13 +67,23 @@ func first(text string) (s Statement, rest string) {
 			s.Quoted = append(s.Quoted, strings.TrimSuffix(token[2:], "'"))
 		case token == "$":
 			s.Positional = true
-		case isLetter(token[0]) && !strings.HasSuffix(token, "'"), token[0] == '"':
+		case isIdentifier(token):
 			s.Words = append(s.Words, strings.ToLower(strings.Trim(token, `"`)))
 		}
 		sql.WriteString(token)
 	}
 	s.SQL, s.Written = sql.String(), text[:len(text)-len(rest)]
 	return s, strings.TrimPrefix(rest, ";")
+}
+
+func (s *Statement) addToken(token string) {
+	switch {
+	case token[0] <= ' ', strings.HasPrefix(token, "--"), strings.HasPrefix(token, "/*"):
+	case isLetter(token[0]):
+		s.tokens = append(s.tokens, folded(token))
+	default:
+		s.tokens = append(s.tokens, token)
+	}
 }
 
 // EndsTransaction reports whether any statement of a text would commit or roll back.
@@ -105,7 +117,7 @@ func (s Statement) ControlsTransaction() bool {
 func tokenLength(text string) int {
 	switch c := text[0]; {
 	case strings.HasPrefix(text, "--"):
-		return through(text, 2, "\n")
+		return min(through(text, 2, "\n"), through(text, 2, "\r"))
 	case strings.HasPrefix(text, "/*"):
 		return commentLength(text)
 	case c == '\'' || c == '"':

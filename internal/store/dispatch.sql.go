@@ -8,15 +8,28 @@ package store
 import (
 	"context"
 	"time"
+
+	"github.com/onceward/onceward/internal/event"
 )
 
+const addSuspects = `-- name: AddSuspects :exec
+insert into onceward.suspects as s (handler_id, event_seq) select $1::integer, unnest($2::bigint[])
+on conflict (handler_id, event_seq) do update set crashes = s.crashes + 1
+`
+
+func (q *Queries) AddSuspects(ctx context.Context, handlerID int32, seqs []int64) error {
+	_, err := q.db.Exec(ctx, addSuspects, handlerID, seqs)
+	return err
+}
+
 const claim = `-- name: Claim :many
-select seq::bigint, due_at::timestamptz, attempts::integer, replays::integer, size::integer, recheck::boolean,
+select seq::bigint, queued_at::timestamptz, due_at::timestamptz, attempts::integer, replays::integer, size::integer, recheck::boolean,
     coalesce(order_key, '')::text as order_key,
     (case when doubt_since is null then 0 else greatest(1, extract(epoch from now() - doubt_since) * 1000) end)::bigint as doubt_ms,
-    now()::timestamptz as claimed_at
+    coalesce(event_key, '00000000-0000-0000-0000-000000000000')::uuid as event_key, now()::timestamptz as claimed_at
 from fn.claim($1::integer, $2::boolean, $3::timestamptz, $4::bigint[],
-    $5::integer, $6::integer, $7::bigint, $8::integer, $9::boolean)
+    $5::integer, $6::integer, $7::bigint, $8::integer, $9::boolean,
+    $10::boolean, $11::boolean)
 `
 
 type ClaimParams struct {
@@ -29,10 +42,13 @@ type ClaimParams struct {
 	Token      int64
 	LeaseMs    int32
 	Repeatable bool
+	Newest     bool
+	LookOnly   bool
 }
 
 type ClaimRow struct {
 	Seq       int64
+	QueuedAt  time.Time
 	DueAt     time.Time
 	Attempts  int32
 	Replays   int32
@@ -40,6 +56,7 @@ type ClaimRow struct {
 	Recheck   bool
 	OrderKey  string
 	DoubtMs   int64
+	EventKey  event.Key
 	ClaimedAt time.Time
 }
 
@@ -54,6 +71,8 @@ func (q *Queries) Claim(ctx context.Context, arg ClaimParams) ([]ClaimRow, error
 		arg.Token,
 		arg.LeaseMs,
 		arg.Repeatable,
+		arg.Newest,
+		arg.LookOnly,
 	)
 	if err != nil {
 		return nil, err
@@ -64,6 +83,7 @@ func (q *Queries) Claim(ctx context.Context, arg ClaimParams) ([]ClaimRow, error
 		var i ClaimRow
 		if err := rows.Scan(
 			&i.Seq,
+			&i.QueuedAt,
 			&i.DueAt,
 			&i.Attempts,
 			&i.Replays,
@@ -71,8 +91,48 @@ func (q *Queries) Claim(ctx context.Context, arg ClaimParams) ([]ClaimRow, error
 			&i.Recheck,
 			&i.OrderKey,
 			&i.DoubtMs,
+			&i.EventKey,
 			&i.ClaimedAt,
 		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const clearSuspect = `-- name: ClearSuspect :exec
+delete from onceward.suspects where handler_id = $1 and event_seq = $2
+`
+
+func (q *Queries) ClearSuspect(ctx context.Context, handlerID int32, seq int64) error {
+	_, err := q.db.Exec(ctx, clearSuspect, handlerID, seq)
+	return err
+}
+
+const dueSuspects = `-- name: DueSuspects :many
+select handler_id::integer, event_seq::bigint, crashes::integer from fn.due_suspects($1::integer[])
+`
+
+type DueSuspectsRow struct {
+	HandlerID int32
+	EventSeq  int64
+	Crashes   int32
+}
+
+func (q *Queries) DueSuspects(ctx context.Context, handlerIds []int32) ([]DueSuspectsRow, error) {
+	rows, err := q.db.Query(ctx, dueSuspects, handlerIds)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []DueSuspectsRow
+	for rows.Next() {
+		var i DueSuspectsRow
+		if err := rows.Scan(&i.HandlerID, &i.EventSeq, &i.Crashes); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -126,7 +186,8 @@ func (q *Queries) HandlersWithExpiredLeases(ctx context.Context, handlerIds []in
 
 const lockLeases = `-- name: LockLeases :many
 select l.event_seq, (select e.event_id from onceward.events e where e.seq = l.event_seq)::text as event_id, l.lease, l.attempts, l.lease_safe,
-    (l.doubt_since < l.lease_until - ($1::integer) * interval '1 millisecond')::boolean as doubted_before
+    (l.doubt_since < l.lease_until - ($1::integer) * interval '1 millisecond')::boolean as doubted_before,
+    exists (select from onceward.suspects s where s.handler_id = l.handler_id and s.event_seq = l.event_seq) as suspect
 from fn.lock_leases($2::integer, $3::bigint) l
 `
 
@@ -143,6 +204,7 @@ type LockLeasesRow struct {
 	Attempts      int32
 	LeaseSafe     bool
 	DoubtedBefore bool
+	Suspect       bool
 }
 
 func (q *Queries) LockLeases(ctx context.Context, arg LockLeasesParams) ([]LockLeasesRow, error) {
@@ -161,6 +223,7 @@ func (q *Queries) LockLeases(ctx context.Context, arg LockLeasesParams) ([]LockL
 			&i.Attempts,
 			&i.LeaseSafe,
 			&i.DoubtedBefore,
+			&i.Suspect,
 		); err != nil {
 			return nil, err
 		}
@@ -202,54 +265,15 @@ func (q *Queries) OldestDue(ctx context.Context, handlerIds []int32) ([]OldestDu
 	return items, nil
 }
 
-const reachesSessionState = `-- name: ReachesSessionState :one
-with recursive edges as materialized (
-    select p.proname::text as name, lower(p.prosrc) as source
-    from pg_catalog.pg_proc p
-    join pg_catalog.pg_namespace n on n.oid = p.pronamespace
-    where n.nspname not in ('pg_catalog', 'information_schema', 'onceward') and p.probin is null
-    union all
-    select c.relname::text, lower(p.proname)
-    from pg_catalog.pg_trigger t
-    join pg_catalog.pg_class c on c.oid = t.tgrelid
-    join pg_catalog.pg_proc p on p.oid = t.tgfoid
-    where not t.tgisinternal
-), reached (source) as (
-    select array_to_string($1::text[], ' ') collate "C"
-    union
-    select e.source collate "C" from reached r
-    join edges e on lower(e.name) = any(regexp_split_to_array(r.source, '[^[:alnum:]_$]+'))
-)
-select coalesce(bool_or(
-    source ~ '\mset_config\M|(^|;|''|\mbegin|\mthen|\melse|\mloop)\s*set\s|\mcreate\s+(local\s+)?temp'), false)::boolean as reaches
-from reached
-`
-
-// Follows names from a handler's statements through users' functions and triggers.
-func (q *Queries) ReachesSessionState(ctx context.Context, words []string) (bool, error) {
-	row := q.db.QueryRow(ctx, reachesSessionState, words)
-	var reaches bool
-	err := row.Scan(&reaches)
-	return reaches, err
-}
-
-const resetSession = `-- name: ResetSession :exec
-select fn.reset_session()
-`
-
-func (q *Queries) ResetSession(ctx context.Context) error {
-	_, err := q.db.Exec(ctx, resetSession)
-	return err
-}
-
 const settle = `-- name: Settle :one
-select fn.settle($1::integer, $2::bigint[], $3::bigint[], $4::integer[],
-    $5::text[], $6::text[], $7::integer[], $8::boolean[], $9::text[])::integer as applied
+select fn.settle($1::integer, $2::bigint[], $3::timestamptz[], $4::bigint[],
+    $5::integer[], $6::text[], $7::text[], $8::integer[], $9::boolean[], $10::text[])::integer as applied
 `
 
 type SettleParams struct {
 	HandlerID int32
 	Seqs      []int64
+	QueuedAts []time.Time
 	Tokens    []int64
 	Attempts  []int32
 	Outcomes  []string
@@ -263,6 +287,7 @@ func (q *Queries) Settle(ctx context.Context, arg SettleParams) (int32, error) {
 	row := q.db.QueryRow(ctx, settle,
 		arg.HandlerID,
 		arg.Seqs,
+		arg.QueuedAts,
 		arg.Tokens,
 		arg.Attempts,
 		arg.Outcomes,
@@ -281,7 +306,7 @@ with bucket as (
     select id, clock_timestamp() as moment, make_interval(secs => $1::float8) as step, rate_used_to
     from onceward.handlers where handlers.id = $2 for no key update
 ), open as (
-    select id, moment, step, rate_used_to, greatest(rate_used_to, moment - step - interval '50 milliseconds') as used_to from bucket
+    select id, moment, step, rate_used_to, greatest(least(rate_used_to, moment), moment - step - interval '50 milliseconds') as used_to from bucket
 ), granted as (
     select id, moment, step, rate_used_to, used_to, greatest(0, least($3::integer, floor(extract(epoch from moment - used_to) / $1::float8))) as tokens
     from open
@@ -302,7 +327,8 @@ type TakeRateRow struct {
 	WaitSeconds float64
 }
 
-// Unused time is kept for one interval and 50 ms, which bounds a burst.
+// Unused time is kept for one interval and 50 ms, which bounds a burst. Time used beyond the
+// present dates from a clock that was ahead.
 func (q *Queries) TakeRate(ctx context.Context, arg TakeRateParams) (TakeRateRow, error) {
 	row := q.db.QueryRow(ctx, takeRate, arg.IntervalSeconds, arg.HandlerID, arg.Want)
 	var i TakeRateRow

@@ -2,6 +2,8 @@ package store
 
 import (
 	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 )
@@ -24,6 +26,29 @@ func IsContention(err error) bool {
 	return false
 }
 
+// IsRaised reports whether users' code made up an error, whose code then says nothing of Postgres.
+func IsRaised(err error) bool {
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && (refusal.Routine == "exec_stmt_raise" || refusal.Severity == "")
+}
+
+// IsLockTimeout reports whether a statement of users' gave up waiting for a lock.
+func IsLockTimeout(err error) bool { return hasState(err, "55P03") }
+
+// IsConflict reports whether Postgres failed a transaction of users' for a deadlock or to keep it serializable.
+func IsConflict(err error) bool { return hasState(err, "40001") || hasState(err, "40P01") }
+
+// hasState also finds the code in the text of an error that a Go handler did not wrap.
+func hasState(err error, state string) bool {
+	if code := SQLState(err); code != "" {
+		return code == state && !IsRaised(err)
+	}
+	return err != nil && strings.Contains(fmt.Sprint(err), "(SQLSTATE "+state+")")
+}
+
+// IsSchemaChange reports the error of RequireCatalogs.
+func IsSchemaChange(err error) bool { return SQLState(err) == "OW001" }
+
 // IsOutage reports whether an error from Postgres is the fault of the server or the
 // connection, not of the statement. After one, a commit may or may not have happened.
 func IsOutage(err error) bool {
@@ -33,5 +58,5 @@ func IsOutage(err error) bool {
 	}
 	const diskFull, readOnly = "53100", "25006"
 	return refusal.SeverityUnlocalized == "FATAL" || refusal.SeverityUnlocalized == "PANIC" ||
-		refusal.Code[:2] == "08" || refusal.Code == diskFull || refusal.Code == readOnly
+		strings.HasPrefix(refusal.Code, "08") || refusal.Code == diskFull || refusal.Code == readOnly
 }

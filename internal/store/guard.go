@@ -19,6 +19,7 @@ var ErrTransactionControl = errors.New("onceward ends this transaction, so that 
 // Tx gives the open transaction to users' Go code, which can neither end it nor use it
 // after the returned function is called.
 func (s *Session) Tx() (tx pgx.Tx, revoke func()) {
+	s.Expose()
 	shared := &sharedTx{loan: &loan{conn: s.Conn()}}
 	return shared, func() { shared.revoked.Store(true) }
 }

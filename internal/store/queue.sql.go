@@ -13,19 +13,29 @@ import (
 )
 
 const beginSession = `-- name: BeginSession :one
-select current_setting('role')::text as role
+select current_setting('transaction_isolation')::text as isolation, json_build_object(
+    'session_authorization', current_setting('session_authorization'), 'role', current_setting('role'),
+    'application_name', current_setting('application_name'), 'client_encoding', current_setting('client_encoding'),
+    'DateStyle', current_setting('DateStyle'), 'TimeZone', current_setting('TimeZone'),
+    'synchronous_commit', current_setting('synchronous_commit'))::text as settings
 where case when 'onceward' <> all(current_schemas(false)) then '' else set_config('search_path', (
     select string_agg(quote_ident(name), ',' order by name = 'onceward', place)
     from unnest(current_schemas(false)) with ordinality path (name, place)), true) end is not null
 `
 
+type BeginSessionRow struct {
+	Isolation string
+	Settings  string
+}
+
 // Starts a transaction that users' statements share. For a role named onceward, "$user" is our
 // schema, which goes last so that its tables do not hide the user's.
-func (q *Queries) BeginSession(ctx context.Context) (string, error) {
+// The settings are those that RESET ALL leaves, that a pooler keeps for its client, or that a commit needs.
+func (q *Queries) BeginSession(ctx context.Context) (BeginSessionRow, error) {
 	row := q.db.QueryRow(ctx, beginSession)
-	var role string
-	err := row.Scan(&role)
-	return role, err
+	var i BeginSessionRow
+	err := row.Scan(&i.Isolation, &i.Settings)
+	return i, err
 }
 
 const beginWork = `-- name: BeginWork :exec
@@ -144,6 +154,15 @@ func (q *Queries) LoadEvents(ctx context.Context, seqs []int64) ([]LoadEventsRow
 	return items, nil
 }
 
+const restoreSession = `-- name: RestoreSession :exec
+select count(set_config(key, value, false)), pg_advisory_unlock_all() from json_each_text(($1::text)::json)
+`
+
+func (q *Queries) RestoreSession(ctx context.Context, settings string) error {
+	_, err := q.db.Exec(ctx, restoreSession, settings)
+	return err
+}
+
 const reviveDead = `-- name: ReviveDead :one
 select fn.revive_dead($1::bigint[], $2::integer[], $3::text)::integer as revived
 `
@@ -161,15 +180,6 @@ func (q *Queries) ReviveDead(ctx context.Context, arg ReviveDeadParams) (int32, 
 	return revived, err
 }
 
-const setRole = `-- name: SetRole :exec
-select set_config('role', $1::text, false)
-`
-
-func (q *Queries) SetRole(ctx context.Context, role string) error {
-	_, err := q.db.Exec(ctx, setRole, role)
-	return err
-}
-
 const unblock = `-- name: Unblock :exec
 select fn.unblock($1::integer, $2::bigint[], $3::text[])
 `
@@ -182,5 +192,31 @@ type UnblockParams struct {
 
 func (q *Queries) Unblock(ctx context.Context, arg UnblockParams) error {
 	_, err := q.db.Exec(ctx, unblock, arg.HandlerID, arg.Seqs, arg.OrderKeys)
+	return err
+}
+
+const unblockLater = `-- name: UnblockLater :exec
+insert into onceward.pending_unblocks (handler_id, event_seq, order_key)
+values ($1, $2, nullif($3::text, ''))
+on conflict do nothing
+`
+
+type UnblockLaterParams struct {
+	HandlerID int32
+	Seq       int64
+	OrderKey  string
+}
+
+func (q *Queries) UnblockLater(ctx context.Context, arg UnblockLaterParams) error {
+	_, err := q.db.Exec(ctx, unblockLater, arg.HandlerID, arg.Seq, arg.OrderKey)
+	return err
+}
+
+const unblockPending = `-- name: UnblockPending :exec
+select fn.unblock_pending($1::integer[])
+`
+
+func (q *Queries) UnblockPending(ctx context.Context, handlerIds []int32) error {
+	_, err := q.db.Exec(ctx, unblockPending, handlerIds)
 	return err
 }

@@ -2,37 +2,53 @@ package store
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
+// Isolation is a level in SQL's words. The empty one is the role's own.
+type Isolation string
+
+// ReadCommitted is the level that our own SQL is written for.
+const ReadCommitted Isolation = "read committed"
+
+// OwnLockLimits are for statements that wait only for our own locks, which are held until a commit.
+var OwnLockLimits = Limits{Lock: 2500 * time.Millisecond, Statement: 5 * time.Second}
+
 // Session is a transaction that users' statements share. Its BEGIN travels with the first
 // query that is sent, and its COMMIT with whatever is queued last.
 type Session struct {
 	Pipeline
 
-	db   *DB
-	conn *Conn
-	role string
+	db    *DB
+	conn  *Conn
+	began BeginSessionRow
+	// exposed is set once something has run that may have changed the connection's state.
+	exposed, restored, commitSent, committed bool
 }
 
 // Session starts a durable READ COMMITTED transaction for the middleware. The caller must Release it.
 func (db *DB) Session(ctx context.Context, limits Limits) (*Session, error) {
-	return db.HandlerSession(ctx, Middleware, limits)
+	return db.HandlerSession(ctx, Middleware, ReadCommitted, limits)
 }
 
 // HandlerSession waits for a connection until ctx ends, and queues the start of a durable
 // transaction for a handler. The caller must Release it.
-func (db *DB) HandlerSession(ctx context.Context, handler string, limits Limits) (*Session, error) {
+func (db *DB) HandlerSession(ctx context.Context, handler string, level Isolation, limits Limits) (*Session, error) {
 	conn, err := db.Lend(ctx, handler)
 	if err != nil {
 		return nil, err
 	}
 	s := &Session{Pipeline: newPipeline(conn), db: db, conn: conn}
-	s.QueueSQL("begin isolation level read committed")
-	s.QueueSQL(resolved(beginSession)).QueryRow(func(row pgx.Row) error { return row.Scan(&s.role) })
+	if level == "" {
+		s.QueueSQL("begin")
+	} else {
+		s.QueueSQL("begin isolation level " + string(level))
+	}
+	s.QueueSQL(beginSession).QueryRow(func(row pgx.Row) error { return row.Scan(&s.began.Isolation, &s.began.Settings) })
 	s.Limit(limits)
 	return s, nil
 }
@@ -43,17 +59,54 @@ func (s *Session) Conn() *pgx.Conn { return s.conn.Conn.Conn() }
 // InTransaction reports whether the transaction is still open, failed or not.
 func (s *Session) InTransaction() bool { return s.Conn().PgConn().TxStatus() != 'I' }
 
+// KeepsSnapshot reports whether the level is above READ COMMITTED. It is known once a query is sent.
+func (s *Session) KeepsSnapshot() bool {
+	return s.began.Isolation != "" && !strings.HasPrefix(s.began.Isolation, "read ")
+}
+
+// Recalled reports whether the connection was closed so that a waiting handler could have one.
+func (s *Session) Recalled() bool { return s.conn.Recalled() }
+
 // Limit queues new limits for the statements that follow.
 func (s *Session) Limit(limits Limits) { Queue(s.Pipeline, (*Queries).BeginWork, s.db.Work(limits)) }
 
-// ResumeRole queues a return to the role that the transaction began with, which users'
-// statements may have changed.
-func (s *Session) ResumeRole(context.Context) { Queue(s.Pipeline, (*Queries).SetRole, s.role) }
+// Expose says that the next statements may leave something on the connection. Commit and Release
+// then undo it.
+func (s *Session) Expose() { s.exposed = true }
+
+// QueueRestore queues the end of whatever users' statements left on the connection: settings, a
+// role, temporary tables, cursors, subscriptions and session locks. It happens before the commit,
+// since a pooler may then give the connection away. None of it needs a right on our schema.
+func (s *Session) QueueRestore() {
+	if !s.exposed || s.restored {
+		return
+	}
+	s.restored = true
+	s.QueueSQL("set constraints all immediate") // Deferred triggers must still see the handler's settings.
+	s.QueueSQL("reset all")
+	Queue(s.Pipeline, (*Queries).RestoreSession, s.began.Settings)
+	s.Limit(OwnLockLimits)
+	for _, command := range []string{"close all", "discard temp", "unlisten *"} {
+		s.QueueSQL(command)
+	}
+}
+
+// Restore is QueueRestore, sent at once. It must come between users' statements and any of ours on
+// the schema, since pgx prepares all queued statements before it runs the first.
+func (s *Session) Restore(ctx context.Context) error {
+	s.QueueRestore()
+	return s.Flush(ctx)
+}
+
+// ResumeRole is QueueRestore.
+func (s *Session) ResumeRole(context.Context) { s.QueueRestore() }
 
 // Commit sends what is queued and commits.
 func (s *Session) Commit(ctx context.Context) error {
+	s.QueueRestore()
+	s.commitSent = true
 	s.QueueSQL("commit").Exec(func(tag pgconn.CommandTag) error {
-		if tag.String() != "COMMIT" {
+		if s.committed = tag.String() == "COMMIT"; !s.committed {
 			return pgx.ErrTxCommitRollback
 		}
 		return nil
@@ -61,26 +114,59 @@ func (s *Session) Commit(ctx context.Context) error {
 	return s.Flush(ctx)
 }
 
-// Release rolls back whatever is not committed and gives the connection back.
-func (s *Session) Release() { s.conn.Release() }
-
-// Recalled reports whether the connection was closed so that a waiting handler could have one.
-func (s *Session) Recalled() bool { return s.conn.Recalled() }
-
-// Trials gives a function that runs fn in a transaction like a handler's, and rolls back. It needs no schema.
-func (db *DB) Trials(ctx context.Context, handler string, lockWait time.Duration) func(func(*pgconn.PgConn) error) error {
-	return func(fn func(*pgconn.PgConn) error) error {
-		s, err := db.HandlerSession(ctx, handler, Limits{Lock: lockWait, Statement: 10 * time.Second})
-		if err != nil {
-			return err
-		}
-		defer s.Release()
-		if err := s.Flush(ctx); err != nil {
-			return err
-		}
-		return fn(s.Conn().PgConn())
+// Release rolls back whatever is not committed and gives the connection back. It may be repeated.
+func (s *Session) Release() {
+	defer s.conn.Release()
+	if !s.exposed {
+		return
+	}
+	s.exposed = false
+	wire := s.Conn().PgConn()
+	if wire.IsBusy() || wire.IsClosed() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	clean := true
+	switch {
+	case s.committed:
+		clean = s.db.repeatOwnersSetup(ctx, s.Conn()) == nil
+	case s.InTransaction():
+		// A rollback undoes everything but session locks.
+		clean = wire.Exec(ctx, "rollback; select pg_catalog.pg_advisory_unlock_all()").Close() == nil
+	case !s.commitSent:
+		clean = false // Users' code ended the transaction, so what it set may have committed.
+	}
+	if !clean {
+		_ = wire.Close(ctx)
 	}
 }
 
-// QueueResetSession adds ResetSession.
-func (s *Session) QueueResetSession() { _ = s.queue.ResetSession(context.Background()) }
+// repeatOwnersSetup gives a borrowed connection back what its pool sets on each new one. Postgres
+// cannot list custom settings, so they could not be saved before the reset.
+func (db *DB) repeatOwnersSetup(ctx context.Context, conn *pgx.Conn) (err error) {
+	if !db.Borrowed {
+		return nil
+	}
+	pool := db.Pool.Config()
+	if setUp := pool.ConnConfig.AfterConnect; setUp != nil {
+		err = setUp(ctx, conn.PgConn())
+	}
+	if err == nil && pool.AfterConnect != nil {
+		err = pool.AfterConnect(ctx, conn)
+	}
+	return err
+}
+
+// Trial runs fn in a transaction like a handler's, and rolls back. It needs no schema.
+func (db *DB) Trial(ctx context.Context, handler string, lockWait time.Duration, fn func(*Session) error) error {
+	s, err := db.HandlerSession(ctx, handler, ReadCommitted, Limits{Lock: lockWait, Statement: 10 * time.Second})
+	if err != nil {
+		return err
+	}
+	defer s.Release()
+	if err := s.Flush(ctx); err != nil {
+		return err
+	}
+	return fn(s)
+}

@@ -1,0 +1,19 @@
+-- +goose Up
+set local lock_timeout = '200ms';
+
+-- Finished deliveries whose lane and followers have yet to be let go. A transaction above READ
+-- COMMITTED cannot see what joined them after it began, so it leaves that to the next one.
+create table onceward.pending_unblocks (
+    handler_id integer not null,
+    event_seq  bigint not null,
+    order_key  text collate "C",
+    primary key (handler_id, event_seq)
+) with (autovacuum_vacuum_scale_factor = 0.02, vacuum_truncate = false);
+
+-- Deliveries that were running when their replica died. Any of them may have been the cause.
+create table onceward.suspects (
+    handler_id integer not null,
+    event_seq  bigint not null,
+    crashes    integer not null default 1,
+    primary key (handler_id, event_seq)
+);

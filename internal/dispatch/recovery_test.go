@@ -1,0 +1,106 @@
+package dispatch_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/onceward/onceward/internal/handler"
+	"github.com/onceward/onceward/internal/testbed"
+)
+
+func TestAnEventThatReusesASeqAfterAFailoverRunsItsOwnBody(t *testing.T) {
+	t.Parallel()
+	p := newProcess(t, "")
+	p.bindings = handler.Bindings{"code": txRunning("insert into effects (id) values (@id)")}
+	const handlers = "  plain: {source: shop, sql: insert into effects (id) values (@id)}\n  code: {source: shop, go: {}}\n"
+	g := p.load(handlers).admit(0, 1, none)
+	// The promoted standby never saw that commit, and another replica admits the next event.
+	p.exec(`truncate onceward.keys, onceward.deliveries;
+		with lost as (delete from onceward.events returning seq) select setval('onceward.blocks', seq, false) from lost`)
+	p.replica().load(handlers).admit(1, 1, none)
+	g.run().awaitIdle()
+	p.expect(2, "select count(*) from effects where id = '1'")
+}
+
+func TestARateRecoversFromAClockThatWasAhead(t *testing.T) {
+	t.Parallel()
+	g := newProcess(t, "").load("  record: {source: shop, sql: insert into effects (id) values (@id), rate: 100/s}\n")
+	g.exec("update onceward.handlers set rate_used_to = now() + interval '1 year'")
+	g.admit(0, 3, none).run().await(3, "select count(*) from effects")
+}
+
+func TestOnlyTheEventThatCrashesTheReplicaDiesOfIt(t *testing.T) {
+	t.Parallel()
+	var server atomic.Pointer[testbed.Server]
+	var first sync.WaitGroup
+	first.Add(6)
+	crashes := make(chan struct{})
+	app := newTarget(t, func(_ http.ResponseWriter, r *http.Request, id string, nth int) {
+		if nth == 1 {
+			first.Done()
+			first.Wait()
+		}
+		if id == "0" {
+			crashes <- struct{}{}
+		}
+		// A neighbour's call lasts until the crash if the killer's work is running too.
+		const killerRuns = `select count(*) from onceward.deliveries d join onceward.events e on e.seq = d.event_seq
+			where e.event_id = '0' and d.lease_until > now()`
+		if id == "0" || server.Load().Count(killerRuns) == 1 {
+			<-r.Context().Done()
+		}
+	}).start()
+	s := testbed.Start(t, shop+fmt.Sprintf(
+		"  forward: {source: shop, http: {url: %q}, idempotent: true, retry: {attempts: 1}}\n", app.URL))
+	server.Store(s)
+	backlog(t, s, "forward", 6, none)
+	for range 2 {
+		<-crashes
+		s.Kill()
+		s.Exec("update onceward.deliveries set lease_until = now() where lease_until is not null")
+		s.Start()
+	}
+	s.AwaitIdle()
+	expectColumn(t, s, deadLetters, "0 failed 1")
+	s.AwaitCount(0, "select count(*) from onceward.suspects")
+}
+
+func TestACallThatGotNoAnswerIsInDoubt(t *testing.T) {
+	t.Parallel()
+	app := newTarget(t, func(w http.ResponseWriter, r *http.Request, _ string, _ int) {
+		if r.URL.Path == "/busy" {
+			w.WriteHeader(http.StatusTooManyRequests)
+			return
+		}
+		panic(http.ErrAbortHandler)
+	}).start()
+	send := func(ctx context.Context, url string) error {
+		request, _ := http.NewRequestWithContext(ctx, http.MethodPost, url, nil)
+		response, err := app.Client().Do(request)
+		if err != nil {
+			return err
+		}
+		return errors.Join(errors.New(response.Status), response.Body.Close())
+	}
+	for name, c := range map[string]struct {
+		call func(context.Context) error
+		want handler.Outcome
+	}{
+		"hung up":                     {func(ctx context.Context) error { return send(ctx, app.URL) }, handler.InDoubt},
+		"hung up, in another context": {func(context.Context) error { return fmt.Errorf("charge: %w", send(t.Context(), app.URL)) }, handler.InDoubt},
+		"hung up, reworded":           {func(ctx context.Context) error { return errors.New(send(ctx, app.URL).Error()) }, handler.InDoubt},
+		"refused":                     {func(ctx context.Context) error { return send(ctx, "http://"+testbed.FreeAddress(t)) }, handler.Retry},
+		"answered":                    {func(ctx context.Context) error { return send(ctx, app.URL+"/busy") }, handler.Retry},
+		"plain":                       {func(context.Context) error { return errors.New("not yet") }, handler.Retry},
+	} {
+		call := handler.GoCall{Func: func(ctx context.Context, _ handler.Attempt) error { return c.call(ctx) }}
+		if got := call.Call(t.Context(), handler.Attempt{}); got.Outcome != c.want {
+			t.Errorf("%s: %s (%s), want %s", name, got.Outcome, got.Detail, c.want)
+		}
+	}
+}

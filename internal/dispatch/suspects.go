@@ -1,0 +1,84 @@
+package dispatch
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/onceward/onceward/internal/loop"
+	"github.com/onceward/onceward/internal/store"
+)
+
+const (
+	// maxClearingTime bounds the wait for other attempts to end before a suspect starts.
+	maxClearingTime = 5 * time.Second
+	clearingPoll    = 5 * time.Millisecond
+)
+
+// runSuspects runs the deliveries whose replica died during their last attempt, which ordinary
+// claims pass over. They run one at a time, so an event that kills the process again takes none of
+// the others with it.
+func (d *Dispatcher) runSuspects(ctx context.Context) {
+	var ids []int32
+	for id, r := range d.byID() {
+		if r.mode != batched {
+			ids = append(ids, id)
+		}
+	}
+	if len(ids) == 0 {
+		return
+	}
+	loop.Repeat(ctx, d.Log, "retrying the work of a stopped replica", sweepInterval, func(ctx context.Context) error {
+		if !d.Shared.suspectTurn.TryLock() {
+			return nil // The dispatcher from before a reload is still running one.
+		}
+		defer d.Shared.suspectTurn.Unlock()
+		asking, cancel := context.WithTimeout(ctx, queryTimeout)
+		defer cancel()
+		suspects, err := d.DB.DueSuspects(asking, ids)
+		for _, suspect := range suspects {
+			if ctx.Err() == nil {
+				d.byID()[suspect.HandlerID].runSuspect(ctx, suspect)
+			}
+		}
+		return err
+	})
+}
+
+func (r *runner) runSuspect(ctx context.Context, suspect store.DueSuspectsRow) {
+	limit, _ := r.breaker.limit(r.slots, time.Now())
+	if limit == 0 {
+		return
+	}
+	// After a second crash it is likely the cause, and new events are kept away from it too.
+	if suspect.Crashes > 1 {
+		r.Shared.quarantined.Store(true)
+		defer r.Shared.quarantined.Store(false)
+		for until := time.Now().Add(maxClearingTime); r.leasesRunning() && time.Now().Before(until); {
+			loop.Sleep(r.attempts, clearingPoll)
+		}
+	}
+	// Taking a slot over the limit first keeps a backlog from getting each one that comes free.
+	r.occupy(1, math.MaxInt)
+	for r.busy() > limit && loop.Sleep(ctx, clearingPoll) { //nolint:revive // The condition does the waiting.
+	}
+	if !newLeaseLoop(r).runOnly(ctx, suspect.EventSeq) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(r.attempts, queryTimeout)
+	defer cancel()
+	if err := r.DB.ClearSuspect(ctx, r.handler.ID, suspect.EventSeq); err != nil {
+		r.log.Warn("cannot record that an attempt ended without a crash; the next runs alone too", zap.Error(err))
+	}
+}
+
+func (d *Dispatcher) leasesRunning() bool {
+	for _, r := range d.byID() {
+		if r.mode != batched && r.busy() > 0 {
+			return true
+		}
+	}
+	return false
+}
