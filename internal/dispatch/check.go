@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/onceward/onceward/internal/loop"
 	"github.com/onceward/onceward/internal/store"
@@ -17,27 +19,39 @@ import (
 
 const (
 	// checkLockWait is how long a check waits for a table that the application has locked.
-	checkLockWait = 250 * time.Millisecond
-	checkInterval = time.Second
+	checkLockWait  = 250 * time.Millisecond
+	checkInterval  = time.Second
+	parallelChecks = 8
 )
 
 // Check has Postgres examine every sql handler, and needs no schema of ours. It must come before
 // Run. A handler whose table is locked passes for now, and Run checks it before it gives it work.
 func (d *Dispatcher) Check(ctx context.Context) error {
-	var problems []error
-	wait := checkLockWait
-	for _, name := range slices.Sorted(maps.Keys(d.runners)) {
+	names := slices.Sorted(maps.Keys(d.runners))
+	problems := make([]error, len(names))
+	var metLock atomic.Bool
+	var checks errgroup.Group
+	checks.SetLimit(parallelChecks)
+	for i, name := range names {
 		r := d.runners[name]
 		if r.mode != batched {
 			continue
 		}
-		if err := r.check(ctx, wait); store.IsContention(err) {
-			r.log.Warn("a table of this handler is locked, so its SQL cannot be checked yet")
-			wait = time.Millisecond // The waits of many handlers must not add up.
-		} else if err != nil {
-			problems = append(problems, d.Config.Locate(err, "handlers", name))
-		}
+		checks.Go(func() error {
+			wait := checkLockWait
+			if metLock.Load() {
+				wait = time.Millisecond // The waits of many handlers must not add up.
+			}
+			if err := r.check(ctx, wait); store.IsContention(err) {
+				metLock.Store(true)
+				r.log.Warn("a table of this handler is locked, so its SQL cannot be checked yet")
+			} else if err != nil {
+				problems[i] = d.Config.Locate(err, "handlers", name)
+			}
+			return nil
+		})
 	}
+	_ = checks.Wait() // Every problem is wanted, so none is the group's error.
 	return errors.Join(problems...)
 }
 
