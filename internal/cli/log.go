@@ -2,7 +2,6 @@ package cli
 
 import (
 	"io"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -16,10 +15,10 @@ import (
 func (env *environment) logger(settings config.Log) *zap.Logger {
 	encoding := zap.NewProductionEncoderConfig()
 	encoding.TimeKey = "time"
-	encoding.EncodeTime = stampEachMillisecond("2006-01-02T15:04:05.000Z07:00")
+	encoding.EncodeTime = zapcore.TimeEncoderOfLayout("2006-01-02T15:04:05.000Z07:00")
 	encoder, interval := zapcore.NewJSONEncoder(encoding), time.Second
 	if settings.Format == "console" {
-		encoding.EncodeTime = stampEachMillisecond("15:04:05.000")
+		encoding.EncodeTime = zapcore.TimeEncoderOfLayout("15:04:05.000")
 		encoding.EncodeLevel = zapcore.CapitalLevelEncoder
 		encoding.EncodeDuration = zapcore.StringDurationEncoder
 		encoding.ConsoleSeparator = "  "
@@ -35,23 +34,6 @@ func (env *environment) logger(settings config.Log) *zap.Logger {
 		}
 		return nil
 	}))
-}
-
-// stampEachMillisecond formats a time once for all the lines of a commit, which come together.
-func stampEachMillisecond(layout string) zapcore.TimeEncoder {
-	type stamp struct {
-		millis int64
-		text   string
-	}
-	var last atomic.Pointer[stamp]
-	return func(at time.Time, line zapcore.PrimitiveArrayEncoder) {
-		known := last.Load()
-		if known == nil || known.millis != at.UnixMilli() {
-			known = &stamp{at.UnixMilli(), at.Format(layout)}
-			last.Store(known)
-		}
-		line.AppendString(known.text)
-	}
 }
 
 func (env *environment) flushLog() {
