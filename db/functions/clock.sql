@@ -144,6 +144,7 @@ begin
     update onceward.audit set at = now() where at > future;
     update onceward.replicas set seen_at = least(seen_at, now()), started_at = least(started_at, now())
     where greatest(seen_at, started_at) > future;
+    update onceward.deployments set started_at = now() where started_at > future;
     update onceward.consumers set reported_at = now() where reported_at > future;
     update onceward.totals set last_at = now() where last_at > future;
     with misplaced as (

@@ -31,3 +31,9 @@ select least(
 
 -- name: FillDiskProbe :exec
 insert into onceward.disk_probes (padding) values (convert_to(repeat('x', @bytes::integer), 'SQL_ASCII'));
+
+-- name: LiftSessionTimeouts :exec
+-- It does nothing behind a pooler, where the settings would reach other clients.
+select set_config(name, '0', false) from pg_catalog.pg_settings
+where name in ('statement_timeout', 'lock_timeout', 'idle_in_transaction_session_timeout', 'transaction_timeout')
+    and pg_backend_pid() = @pid::bigint;

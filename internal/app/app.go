@@ -143,7 +143,7 @@ func (a *App) open(ctx context.Context, cfg *config.Config) (err error) {
 	}
 	if a.Pool != nil {
 		a.db = store.Borrow(a.Pool)
-	} else if a.db, err = store.Open(ctx, string(cfg.Database), 0); err != nil {
+	} else if a.db, err = store.Open(ctx, string(cfg.Database)); err != nil {
 		return err
 	}
 	if cfg.NATS.URL != "" {

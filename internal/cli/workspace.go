@@ -43,7 +43,7 @@ func (env *environment) connect(ctx context.Context) (*workspace, error) {
 	if err != nil {
 		return nil, err
 	}
-	db, err := store.Open(ctx, string(cfg.Database), 0)
+	db, err := store.Open(ctx, string(cfg.Database))
 	if err != nil {
 		return nil, err
 	}

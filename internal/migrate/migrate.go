@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 	"go.uber.org/zap"
@@ -35,6 +36,8 @@ type migrator struct {
 	db    *store.DB
 	log   *zap.Logger
 	files fs.FS
+	// pool is open while this replica tries to migrate.
+	pool *pgxpool.Pool
 }
 
 func (m migrator) up(ctx context.Context) (applied int, err error) {
@@ -59,8 +62,12 @@ func (m migrator) up(ctx context.Context) (applied int, err error) {
 
 // applyInTurn does nothing while another replica migrates. Its lock belongs to a transaction that
 // stays open beside the work: unlike a session's, that works under PgBouncer and dies with its holder.
-func (m migrator) applyInTurn(ctx context.Context) (int, error) {
-	tx, err := m.db.Pool.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
+func (m migrator) applyInTurn(ctx context.Context) (_ int, err error) {
+	if m.pool, err = m.db.MigrationPool(ctx); err != nil {
+		return 0, err
+	}
+	defer m.pool.Close()
+	tx, err := m.pool.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
 	if err != nil {
 		return 0, err
 	}
@@ -101,7 +108,7 @@ func (m migrator) applyFiles(ctx context.Context, versions []int64) error {
 		}
 		return err
 	}}, nil)
-	conn := stdlib.OpenDBFromPool(m.db.Pool)
+	conn := stdlib.OpenDBFromPool(m.pool)
 	defer func() { _ = conn.Close() }()
 	provider, err := goose.NewProvider(goose.DialectPostgres, conn, m.files,
 		goose.WithDisableGlobalRegistry(true), goose.WithGoMigrations(first), goose.WithTableName(stepsTable))
@@ -136,7 +143,7 @@ func (m migrator) installFunctions(ctx context.Context, shared bool) error {
 	if shared {
 		text = sqlfiles.SharedFunctions + text
 	}
-	return pgx.BeginFunc(ctx, m.db.Pool, func(tx pgx.Tx) error {
+	return pgx.BeginFunc(ctx, m.pool, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, text); err != nil {
 			return err
 		}

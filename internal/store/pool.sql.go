@@ -76,6 +76,18 @@ func (q *Queries) FillDiskProbe(ctx context.Context, bytes int32) error {
 	return err
 }
 
+const liftSessionTimeouts = `-- name: LiftSessionTimeouts :exec
+select set_config(name, '0', false) from pg_catalog.pg_settings
+where name in ('statement_timeout', 'lock_timeout', 'idle_in_transaction_session_timeout', 'transaction_timeout')
+    and pg_backend_pid() = $1::bigint
+`
+
+// It does nothing behind a pooler, where the settings would reach other clients.
+func (q *Queries) LiftSessionTimeouts(ctx context.Context, pid int64) error {
+	_, err := q.db.Exec(ctx, liftSessionTimeouts, pid)
+	return err
+}
+
 const useOwnTimeouts = `-- name: UseOwnTimeouts :exec
 select set_config('statement_timeout', ($1::integer)::text, true), set_config('lock_timeout', ($1::integer)::text, true),
     set_config('idle_in_transaction_session_timeout', ($1::integer)::text, true),

@@ -8,7 +8,9 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 const (
@@ -63,6 +65,23 @@ func unreachable(err error) error {
 		}
 	}
 	return fmt.Errorf("cannot reach Postgres: %w. Fix the URL, or run \"onceward dev\" for a private database", err)
+}
+
+// MigrationPool gives a separate pool that is free of the role's timeouts, which the caller closes.
+// An index that is built concurrently has no transaction in which to lift them.
+func (db *DB) MigrationPool(ctx context.Context) (*pgxpool.Pool, error) {
+	cfg := db.Pool.Config()
+	prepare := cfg.AfterConnect
+	cfg.MinConns, cfg.MinIdleConns = 0, 0
+	cfg.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+		if prepare != nil {
+			if err := prepare(ctx, conn); err != nil {
+				return err
+			}
+		}
+		return On(conn).LiftSessionTimeouts(ctx, int64(conn.PgConn().PID()))
+	}
+	return pgxpool.NewWithConfig(ctx, cfg)
 }
 
 // Connections describes a replica's budget.

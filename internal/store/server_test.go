@@ -14,7 +14,7 @@ import (
 
 func open(t *testing.T, url string) *store.DB {
 	t.Helper()
-	db, err := store.Open(t.Context(), url, 0)
+	db, err := store.Open(t.Context(), url)
 	testbed.Must(t, err)
 	t.Cleanup(db.Close)
 	return db
@@ -91,7 +91,7 @@ func TestUnknownURLParameterIsNamed(t *testing.T) {
 	database := testbed.Database(t)
 	for _, address := range []string{database, testbed.PgBouncer(t, database)} {
 		for _, name := range []string{"flavour", "sslaccept"} {
-			db, err := store.Open(t.Context(), address+"&"+name+"=strict", 0)
+			db, err := store.Open(t.Context(), address+"&"+name+"=strict")
 			if err == nil {
 				err = db.Verify(t.Context())
 				db.Close()
@@ -141,4 +141,14 @@ func TestBorrowedPoolLosesItsReadOnlyConnections(t *testing.T) {
 	}
 	setReadOnly("off")
 	testbed.Must(t, db.LeaveReplicas(t.Context(), 1))
+}
+
+func TestMigrationIgnoresTheRolesTimeouts(t *testing.T) {
+	database := testbed.Database(t)
+	testbed.Exec(t, testbed.Pool(t, database), `
+		create function refuse_timeout() returns event_trigger language plpgsql as $$
+			begin assert current_setting('statement_timeout') <> '5003ms', current_query(); end $$;
+		create event trigger refuse_timeout on ddl_command_start execute function refuse_timeout();
+		do $$ begin execute format('alter database %I set statement_timeout = 5003', current_database()); end $$`)
+	testbed.Store(t, database)
 }

@@ -49,7 +49,7 @@ type DB struct {
 }
 
 // Open makes a pool, without connecting yet. Its size does not depend on the handlers.
-func Open(ctx context.Context, url string, _ int) (*DB, error) {
+func Open(ctx context.Context, url string) (*DB, error) {
 	cfg, err := parseURL(url)
 	if err != nil {
 		return nil, fmt.Errorf("database: %w", err)

@@ -12,7 +12,7 @@ import (
 // Store opens and migrates a database for the length of a test.
 func Store(t testing.TB, url string) *store.DB {
 	t.Helper()
-	db, err := store.Open(t.Context(), url, 0)
+	db, err := store.Open(t.Context(), url)
 	Must(t, err)
 	t.Cleanup(db.Close)
 	_, err = migrate.Up(t.Context(), db, zap.NewNop())
