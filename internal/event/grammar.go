@@ -22,7 +22,7 @@ var (
 	jsonPathList = regexp.MustCompile(`^\[\s*(\*|\?.*|-?\d*:-?\d*)\s*\]`)
 	// notOnePath matches where a path goes on as an expression or as a second selector.
 	notOnePath = regexp.MustCompile(
-		`^(\s+(\?\?|\|\||&&|[-+*/<>]|[=!<>]=)\s|(\s*(,|\?\?)\s*|\s+)(body|header|form|query)\.)`)
+		`^(\s+(\?\?|\|\||&&|[-+*/<>]|[=!<>]=)\s|(\s*(,|\+|\?\?|\|\|)\s*|\s+)(body|header|form|query)\.)`)
 
 	errNotOnePath = errors.New("it is more than one selector: write a list as [body.a, body.b], " +
 		`or a name that has these characters as body["a + b"]`)

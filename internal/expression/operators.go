@@ -199,15 +199,15 @@ func divide(a, b any) (any, error) {
 }
 
 func join(a, b any) (any, error) {
-	joined := ""
+	var joined strings.Builder
 	for _, operand := range []any{a, b} {
 		value, err := valueOf(operand)
 		if err != nil || !value.Scalar() {
 			return nil, fmt.Errorf("cannot join %s to text", kind(operand))
 		}
-		joined += value.Text()
+		joined.WriteString(value.Text())
 	}
-	return joined, nil
+	return joined.String(), nil
 }
 
 func sum(list any) (any, error) {

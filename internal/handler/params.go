@@ -14,37 +14,37 @@ import (
 	"github.com/onceward/onceward/internal/event"
 )
 
-// parameter gives a string, nil for NULL, or the error of a value that cannot be read. Postgres reads
-// a string as whatever type the parameter has where it stands.
-type parameter func(e *event.Event, view *event.View) any
+// parameter gives a string, or nil for NULL. Postgres reads a string as whatever type the
+// parameter has where it stands.
+type parameter func(e *event.Event, view *event.View) (any, error)
 
 var builtinParameters = map[string]parameter{
-	"id":          func(e *event.Event, _ *event.View) any { return e.ID },
-	"source":      func(e *event.Event, _ *event.View) any { return e.Source },
-	"type":        func(e *event.Event, _ *event.View) any { return e.Type },
-	"received_at": func(e *event.Event, _ *event.View) any { return e.ReceivedAt.UTC().Format(time.RFC3339Nano) },
-	"payload": func(_ *event.Event, view *event.View) any {
+	"id":     func(e *event.Event, _ *event.View) (any, error) { return e.ID, nil },
+	"source": func(e *event.Event, _ *event.View) (any, error) { return e.Source, nil },
+	"type":   func(e *event.Event, _ *event.View) (any, error) { return e.Type, nil },
+	"received_at": func(e *event.Event, _ *event.View) (any, error) {
+		return e.ReceivedAt.UTC().Format(time.RFC3339Nano), nil
+	},
+	"payload": func(_ *event.Event, view *event.View) (any, error) {
 		payload, err := view.Payload()
 		if err != nil {
-			return fmt.Errorf("cannot read @payload: %w", err)
+			return nil, fmt.Errorf("cannot read @payload: %w", err)
 		}
-		return postgresJSON(payload)
+		return postgresJSON(payload), nil
 	},
 }
 
 func selected(selector event.Selector) parameter {
-	return func(_ *event.Event, view *event.View) any {
+	return func(_ *event.Event, view *event.View) (any, error) {
 		value, err := selector.Read(view)
 		text, present := event.TextOf(value)
 		switch {
-		case err != nil:
-			return err
-		case !present:
-			return nil
+		case err != nil || !present:
+			return nil, err
 		case value.Type == gjson.JSON:
-			return postgresJSON(text)
+			return postgresJSON(text), nil
 		}
-		return postgresText(text)
+		return postgresText(text), nil
 	}
 }
 
@@ -53,8 +53,8 @@ func selected(selector event.Selector) parameter {
 func arguments(parameters []parameter, e *event.Event, view *event.View) ([]any, error) {
 	values := make([]any, len(parameters))
 	for i, read := range parameters {
-		values[i] = read(e, view)
-		if err, failed := values[i].(error); failed {
+		var err error
+		if values[i], err = read(e, view); err != nil {
 			return nil, err
 		}
 	}
