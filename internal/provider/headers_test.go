@@ -185,7 +185,7 @@ func TestAPathOrReferenceIsNoSecret(t *testing.T) {
 func TestSpacesAndQuotesAroundASecretAreForgiven(t *testing.T) {
 	tr := trial{sender: senders["github"]}
 	for written, senders := range map[string][]string{
-		" hush  ": {"hush", " hush  "}, "\t'hush'\r\n": {"hush"}, `"hush"`: {"hush", `"hush"`}, `hush"`: {`hush"`},
+		"hush \n": {"hush", "hush "}, "\t'hush'\r\n": {"hush"}, `"hush"`: {"hush", `"hush"`}, `hush"`: {`hush"`},
 		"/x9Qk/2bT+vLm0aZr8Yw1g==": {"/x9Qk/2bT+vLm0aZr8Yw1g=="},
 	} {
 		v := must(NewVerifier(&config.Source{Provider: "github", Secrets: config.Secrets{config.Secret(written)}}))
