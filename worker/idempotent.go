@@ -18,12 +18,13 @@ import (
 
 // API is the settings of [Worker.Idempotent]. The zero value is safe.
 type API struct {
-	// Name labels the keys in logs and commands, and names their key space, so changing it
-	// forgets them. The default is "app".
+	// Name labels the keys in logs and commands, and names their key space. The default is "app".
+	// While it has keys in force, [Worker.Run] refuses to go on if the Name has changed, or if User or
+	// Scope has been added or removed, since the retry of an earlier request would run again.
 	Name string
 	// User returns the ID of the request's authenticated user, or "" for none. Each user then has a
-	// key space, and a retry with a refreshed token gets its replay. Like Name and Scope it is
-	// part of the key: adding, changing or removing it lets the retry of an earlier request run again.
+	// key space, and a retry with a refreshed token gets its replay. It is part of the key, as Scope is,
+	// so it must keep returning the same ID for the same user.
 	User func(*http.Request) string
 	// Caller lists the headers that say who is calling where there is no User. The default is every
 	// header that could be a credential, and the client's TLS certificate.
@@ -76,9 +77,7 @@ func (w *Worker) Idempotent(api API) func(http.Handler) http.Handler {
 	if err != nil {
 		panic(fmt.Errorf("worker.Idempotent: %w", err))
 	}
-	return func(next http.Handler) http.Handler {
-		return w.app.Keys().Guard(idempotency.Middleware{API: settings, User: api.User, Scope: api.Scope}, next)
-	}
+	return w.app.Keys().Guard(idempotency.Middleware{API: settings, User: api.User, Scope: api.Scope})
 }
 
 // TxFrom returns the transaction of a request under [Worker.Idempotent], given the request's

@@ -92,7 +92,7 @@ begin
         select (select min(api) from onceward.requests where status is not null and api > name) from apis where name is not null
     )
     (select r.* from fn.live_requests() r
-     where r.status is null and r.state = any (states) and only_api in ('', r.api)
+     where r.status is null and r.state = any (states) and only_api in ('', r.api, split_part(r.api, '/', 2))
         and r.created_at >= since and (r.created_at, r.hash) < (before_at, before_hash)
      order by r.created_at desc, r.hash desc limit page)
     union all
@@ -101,6 +101,6 @@ begin
         where r.status is not null and r.api = apis.name
             and r.created_at >= since and (r.created_at, r.hash) < (before_at, before_hash)
         order by r.created_at desc, r.hash desc limit page) r
-     where 'answered' = any (states) and only_api in ('', apis.name))
+     where 'answered' = any (states) and only_api in ('', apis.name, split_part(apis.name, '/', 2)))
     order by created_at desc, hash desc limit page;
 end $$;

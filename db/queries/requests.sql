@@ -49,7 +49,7 @@ select * from fn.list_requests(@api::text, @states::text[], @since::timestamptz,
 -- name: ListRequestsByKey :many
 select * from fn.live_requests()
 where hash between @first_hash::uuid and @last_hash::uuid and key = @key::text
-    and @api::text in ('', api) and state = any (@states::text[])
+    and @api::text in ('', api, split_part(api, '/', 2)) and state = any (@states::text[])
     and created_at >= @since::timestamptz and (created_at, hash) < (@before_at::timestamptz, @before_hash::uuid)
 order by created_at desc, hash desc
 limit @page::integer;

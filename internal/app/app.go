@@ -159,7 +159,9 @@ func (a *App) open(ctx context.Context, cfg *config.Config) (err error) {
 	a.inbox = inbox.New(inbox.Options{DB: a.db, Log: a.Log, Telemetry: a.telemetry, Queued: func(work []inbox.Work, due time.Time) {
 		a.current.Load().dispatcher.Queued(work, due)
 	}})
-	a.keys = idempotency.NewService(idempotency.ServiceOptions{DB: a.db, Log: a.Log, Telemetry: a.telemetry})
+	a.keys = idempotency.NewService(idempotency.ServiceOptions{
+		DB: a.db, Log: a.Log, Telemetry: a.telemetry, Deployment: cfg.Name, Was: cfg.Was,
+	})
 	a.bodies, a.guesses = webhook.NewBudget(), admin.NewGuesses()
 	return nil
 }

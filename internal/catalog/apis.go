@@ -12,13 +12,6 @@ import (
 	"github.com/onceward/onceward/internal/store"
 )
 
-// keySpace is what, besides the key, decides whether two requests to an API are one.
-type keySpace struct {
-	name, path string
-	// divided says what keeps the keys under the path apart. It is stored, and compared at each start.
-	divided string
-}
-
 func (c *Catalog) addKeySpaces() error {
 	for _, name := range slices.Sorted(maps.Keys(c.config.APIs)) {
 		api := c.config.APIs[name]
@@ -35,7 +28,11 @@ func (c *Catalog) addKeySpaces() error {
 		} else {
 			divided += " and no auth_url"
 		}
-		c.spaces = append(c.spaces, keySpace{name: name, path: api.Path, divided: divided})
+		space := keySpace{api: api, path: api.Path, divided: divided}
+		if api.Upstream != "" {
+			space.target = event.NewKey(strings.TrimRight(string(api.Upstream), "/")).String()
+		}
+		c.spaces = append(c.spaces, space)
 	}
 	return nil
 }
@@ -46,24 +43,43 @@ func covers(prefix, path string) bool {
 
 // heir finds the API that takes the place of a stored one: by its path, else by its name, else the
 // nearest above it. It is nil if none does, as on a replica that serves other APIs.
-func (c *Catalog) heir(old store.RegisteredAPIsRow) (found *keySpace) {
+func (c *Catalog) heir(old storedSpace) (found *keySpace) {
+	if isMiddleware(old) {
+		return nil
+	}
 	for i, space := range c.spaces {
 		if covers(space.path, old.Path) && (found == nil || len(space.path) > len(found.path)) {
 			found = &c.spaces[i]
 		}
 	}
-	namesake := slices.IndexFunc(c.spaces, func(space keySpace) bool { return space.name == old.Name })
+	namesake := slices.IndexFunc(c.spaces, func(space keySpace) bool { return space.api.Name == old.Name })
 	if namesake >= 0 && (found == nil || found.path != old.Path) {
 		return &c.spaces[namesake]
 	}
 	return found
 }
 
+// refuseToMoveKeys fails if this file would leave behind keys that are in force, unless forget allows it.
+func (c *Catalog) refuseToMoveKeys(stored storedSpaces, forget Forget) error {
+	for _, old := range stored.own {
+		if old.HasKeys && !slices.Contains(forget.Names, APIPrefix+old.Name) {
+			if err := c.refuseToMove(old, stored.own); err != nil {
+				return err
+			}
+		}
+	}
+	for _, space := range c.spaces {
+		if err := stored.refuseTwin(space); err != nil {
+			return c.config.Locate(err, "apis", space.api.Name)
+		}
+	}
+	return nil
+}
+
 // refuseToMove fails if any request that a stored API answered would now get another key space.
-func (c *Catalog) refuseToMove(old store.RegisteredAPIsRow, stored []store.RegisteredAPIsRow) error {
+func (c *Catalog) refuseToMove(old storedSpace, stored []storedSpace) error {
 	refuse := func(space keySpace, change string) error {
-		return c.config.Locate(fmt.Errorf("%s, so the retry of a request that it has seen would run again. Restore the setting or, "+
-			"once no client is retrying, accept that with: onceward migrate --forget-keys %s", change, APIPrefix+old.Name), "apis", space.name)
+		return c.config.Locate(fmt.Errorf("%s, %s", change, forgetAdvice(old)), "apis", space.api.Name)
 	}
 	switch heir := c.heir(old); {
 	case heir == nil:
@@ -73,7 +89,7 @@ func (c *Catalog) refuseToMove(old store.RegisteredAPIsRow, stored []store.Regis
 		return refuse(*heir, fmt.Sprintf("the API %q had %s, and now has %s", old.Name, old.Divided, heir.divided))
 	}
 	for _, space := range c.spaces {
-		nearer := func(other store.RegisteredAPIsRow) bool {
+		nearer := func(other storedSpace) bool {
 			return len(other.Path) > len(old.Path) && covers(other.Path, space.path)
 		}
 		if space.path != old.Path && covers(old.Path, space.path) && !slices.ContainsFunc(stored, nearer) {
@@ -83,16 +99,18 @@ func (c *Catalog) refuseToMove(old store.RegisteredAPIsRow, stored []store.Regis
 	return nil
 }
 
-func (c *Catalog) registerAPIs(ctx context.Context, q *store.Queries, stored []store.RegisteredAPIsRow) error {
-	for _, old := range stored {
-		if heir := c.heir(old); heir != nil && heir.path != old.Path {
-			if err := q.DropAPI(ctx, old.Path); err != nil {
+func (c *Catalog) registerAPIs(ctx context.Context, q *store.Queries, stored storedSpaces, forget Forget) error {
+	for _, old := range stored.own {
+		heir := c.heir(old)
+		// Middleware that is forgotten registers afresh when its program starts.
+		if (heir != nil && heir.path != old.Path) || (isMiddleware(old) && slices.Contains(forget.Names, APIPrefix+old.Name)) {
+			if err := q.DropKeySpace(ctx, old.Deployment, old.Path); err != nil {
 				return err
 			}
 		}
 	}
 	for _, space := range c.spaces {
-		if err := q.RegisterAPI(ctx, store.RegisterAPIParams{Path: space.path, Name: space.name, Divided: space.divided}); err != nil {
+		if err := stored.register(ctx, q, space); err != nil {
 			return err
 		}
 	}

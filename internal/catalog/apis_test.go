@@ -51,14 +51,14 @@ func TestAChangeOfKeySpaceNeedsTheOperatorsWord(t *testing.T) {
 		{"a respelt scope", apis(pay + ", scope: header.x-tenant"), apis(pay + ", scope: header.X-Tenant"), false},
 		{"auth_url's variable unset", apis(pay + auth), apis(pay + ", auth_url: '${UNSET_AUTH_URL}'"), false},
 	} {
-		testbed.Exec(t, db.Pool, "truncate onceward.apis, onceward.requests")
+		testbed.Exec(t, db.Pool, "truncate onceward.key_spaces, onceward.requests")
 		testbed.Must(t, register(c.before))
 		if err := register(c.after); err != nil {
 			t.Errorf("%s is refused although there are no keys: %v", c.change, err)
 		}
 		testbed.Must(t, register(c.before))
-		testbed.Exec(t, db.Pool, `insert into onceward.requests (hash, fingerprint, caller, ttl, status, api, key, method, path, user_id, request_id)
-			select id, id, id, '1h', 201, 'pay', 'order-1', 'POST', '/pay', '', '' from gen_random_uuid() id`)
+		testbed.Exec(t, db.Pool, `insert into onceward.requests (hash, fingerprint, caller, expires_at, ttl, status, api, key, method, path, user_id, request_id)
+			select id, id, id, now() + '1h', '1h', 201, 'pay', 'order-1', 'POST', '/pay', '', '' from gen_random_uuid() id`)
 		err := register(c.after)
 		if refused := err != nil && strings.Contains(err.Error(), "--forget-keys apis.pay"); refused != c.refused || err != nil && !refused {
 			t.Errorf("%s: got %v, want refused = %t", c.change, err, c.refused)

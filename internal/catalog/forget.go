@@ -27,9 +27,7 @@ func (f Forget) record(ctx context.Context, q *store.Queries, r registry) error 
 	for _, row := range r.sources {
 		known = append(known, row.Name)
 	}
-	for _, row := range r.apis {
-		known = append(known, APIPrefix+row.Name)
-	}
+	known = append(known, r.apis.names()...)
 	for _, name := range f.Names {
 		if !slices.Contains(known, name) {
 			return fmt.Errorf("--forget-keys: the database has no source or API %q: %s", name, config.Suggest(name, known))
@@ -64,14 +62,7 @@ func (c *Catalog) refuseToForget(r registry, forget Forget) error {
 				row.Name, row.Identity, source.Identifier.Rule())}, "sources", source.Name)
 		}
 	}
-	for _, row := range r.apis {
-		if row.HasKeys && !slices.Contains(forget.Names, APIPrefix+row.Name) {
-			if err := c.refuseToMove(row, r.apis); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return c.refuseToMoveKeys(r.apis, forget)
 }
 
 // refuseReplacement fails if a source that this file lacks was this deployment's, since the new one may be its rename.

@@ -34,7 +34,7 @@ func (c *Catalog) Check(ctx context.Context, db *store.DB, forget Forget) error 
 // registry is what the database has of earlier starts.
 type registry struct {
 	sources []store.RegisteredSourcesRow
-	apis    []store.RegisteredAPIsRow
+	apis    storedSpaces
 	files   []storedFile
 	// renamed is set if this deployment replaces the latest start of its former name.
 	renamed bool
@@ -44,7 +44,7 @@ func (c *Catalog) examine(ctx context.Context, q *store.Queries, replica int32, 
 	if r.sources, err = c.resolve(ctx, q); err != nil {
 		return r, err
 	}
-	if r.apis, err = q.RegisteredAPIs(ctx); err != nil {
+	if r.apis, err = loadSpaces(ctx, q, c.config.Name, c.config.Was); err != nil {
 		return r, err
 	}
 	if r.files, err = loadFiles(ctx, q, replica); err != nil {
@@ -78,7 +78,7 @@ func (c *Catalog) Register(ctx context.Context, db *store.DB, forget Forget) err
 		if err := forget.record(ctx, q, r); err != nil {
 			return err
 		}
-		if err := c.registerAPIs(ctx, q, r.apis); err != nil {
+		if err := c.registerAPIs(ctx, q, r.apis, forget); err != nil {
 			return err
 		}
 		if err := c.registerSources(ctx, q, r); err != nil {

@@ -14,13 +14,15 @@ import (
 
 // API is an upstream behind the Idempotency-Key gateway.
 type API struct {
-	Name     string   `yaml:"-"`
-	Path     string   `yaml:"path"`
-	Upstream Secret   `yaml:"upstream"`
-	AuthURL  Secret   `yaml:"auth_url"`
-	TTL      Duration `yaml:"ttl"`
-	Timeout  Duration `yaml:"timeout"`
-	Scope    Strings  `yaml:"scope"`
+	Name string `yaml:"-"`
+	// Namespace keeps the API's keys apart from other deployments'. Registration fills it in.
+	Namespace string   `yaml:"-"`
+	Path      string   `yaml:"path"`
+	Upstream  Secret   `yaml:"upstream"`
+	AuthURL   Secret   `yaml:"auth_url"`
+	TTL       Duration `yaml:"ttl"`
+	Timeout   Duration `yaml:"timeout"`
+	Scope     Strings  `yaml:"scope"`
 	// Caller is empty unless the file narrows the headers that say who is calling.
 	Caller Strings `yaml:"caller"`
 	// Methods need a key. They are in upper case.
@@ -40,6 +42,17 @@ type API struct {
 	MaxBody        Size  `yaml:"max_body"`
 	MaxResponse    Size  `yaml:"max_response"`
 }
+
+// Qualify puts the API's namespace before a name or a path. The default one, which is that of format 1, adds nothing.
+func (a *API) Qualify(name string) string {
+	if a.Namespace == "" || a.Namespace == DefaultName {
+		return name
+	}
+	return a.Namespace + "/" + name
+}
+
+// Label is the API's name in its records, and so in lists of keys.
+func (a *API) Label() string { return a.Qualify(a.Name) }
 
 // KeyedMethods are the methods whose requests a key can protect.
 var KeyedMethods = []string{http.MethodPost, http.MethodPatch, http.MethodPut, http.MethodDelete}

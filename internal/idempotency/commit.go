@@ -41,7 +41,7 @@ func writeChanges(ctx context.Context, p store.Pipeline, changes []change) error
 		LeasesMs:     column(reservations, func(r *reservation) int64 { return (r.x.policy.timeout + leaseSlack).Milliseconds() }),
 		TtlsMs:       column(reservations, func(r *reservation) int64 { return r.x.policy.ttl.Milliseconds() }),
 		Repeatables:  column(reservations, func(r *reservation) bool { return r.x.policy.idempotent }),
-		Apis:         column(reservations, func(r *reservation) string { return r.x.policy.name }),
+		Apis:         column(reservations, func(r *reservation) string { return r.x.policy.api.Label() }),
 		Keys:         column(reservations, func(r *reservation) string { return r.x.key }),
 		Methods:      column(reservations, func(r *reservation) string { return event.Printable(r.x.r.Method, maxLabel) }),
 		Paths:        column(reservations, func(r *reservation) string { return r.x.path() }),

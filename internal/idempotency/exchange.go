@@ -93,7 +93,7 @@ func (x *exchange) identify() *refusal {
 			return scopeMissing.saying("This API keeps keys apart by a value of the request, but %v.", err)
 		}
 	}
-	x.hash, x.fingerprint = recordHash(p.space, x.user, scope, x.key), fingerprint(x.r, view)
+	x.hash, x.fingerprint = recordHash(p.api.Qualify(p.space), x.user, scope, x.key), fingerprint(x.r, view)
 	return nil
 }
 

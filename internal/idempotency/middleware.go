@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/onceward/onceward/internal/budget"
+	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/groupcommit"
@@ -42,8 +43,9 @@ func TxFrom(ctx context.Context) pgx.Tx {
 	return tx
 }
 
-// Guard runs next in a transaction that also stores its response under the request's key.
-func (s *Service) Guard(m Middleware, next http.Handler) http.Handler {
+// Guard gives middleware that runs a handler in a transaction, which also stores its response under the request's key.
+func (s *Service) Guard(m Middleware) func(http.Handler) http.Handler {
+	s.middleware.declare(catalog.Middleware{API: m.API, HasUser: m.User != nil, HasScope: m.Scope != nil})
 	// A gateway's spaces begin with a slash.
 	p := newPolicy(m.API, "go:"+m.API.Name)
 	if m.Scope != nil {
@@ -54,15 +56,22 @@ func (s *Service) Guard(m Middleware, next http.Handler) http.Handler {
 			return "", errors.New("this request has none")
 		}
 	}
+	return func(next http.Handler) http.Handler { return s.guarded(&p, m.User, next) }
+}
+
+func (s *Service) guarded(p *policy, user func(*http.Request) string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Inside another guard, a second transaction would commit apart from the first.
 		if !p.covers(r) || TxFrom(r.Context()) != nil {
 			next.ServeHTTP(w, r)
 			return
 		}
-		s.serve(&exchange{policy: &p, w: w, r: r}, func(x *exchange) *refusal {
-			if m.User != nil {
-				if x.user = m.User(r); x.user == "" && !p.anonymous {
+		s.serve(&exchange{policy: p, w: w, r: r}, func(x *exchange) *refusal {
+			if err := s.middleware.complete(r.Context()); err != nil {
+				return unavailable.because(err)
+			}
+			if user != nil {
+				if x.user = user(r); x.user == "" && !p.anonymous {
 					return callerMissing.saying("The request names no user.")
 				}
 			}
@@ -139,7 +148,8 @@ func (t *transaction) borrow(ctx context.Context) (*store.Session, error) {
 			stop()
 		}
 	})
-	session, err := db.Session(waiting, store.Limits{Statement: t.x.policy.timeout})
+	// The empty isolation level is the role's own.
+	session, err := db.HandlerSession(waiting, store.Middleware, "", store.Limits{Statement: t.x.policy.timeout})
 	if !look.Stop() {
 		<-looked
 	}
@@ -205,13 +215,12 @@ func (t *transaction) commit(ctx context.Context, session *store.Session, a *ans
 	t.answer, t.outcome = a, passed
 	if x.key != "" {
 		t.outcome = stored
-		session.ResumeRole(ctx)
-		if err := session.Flush(ctx); err != nil {
+		if err := session.Restore(ctx); err != nil {
 			return rolledBack.because(err)
 		}
 		store.Queue(session.Pipeline, (*store.Queries).InsertAnsweredRequest, store.InsertAnsweredRequestParams{
 			Hash: x.hash, Fingerprint: x.fingerprint, Caller: x.caller, Credentials: x.credentials, TtlMs: p.ttl.Milliseconds(),
-			Api: p.name, Key: x.key, Method: event.Printable(x.r.Method, maxLabel), Path: x.path(),
+			Api: p.api.Label(), Key: x.key, Method: event.Printable(x.r.Method, maxLabel), Path: x.path(),
 			UserID: event.Printable(x.user, maxLabel), RequestID: x.requestID,
 			Status:  int32(a.status), //nolint:gosec // Three digits.
 			Headers: x.storedHeader(a.header), Body: a.storedBody(p.maxResponse),

@@ -26,7 +26,7 @@ func startMiddleware(t *testing.T, change func(*Middleware), then http.HandlerFu
 	if change != nil {
 		change(&m)
 	}
-	r.url = serve(t, r.service.Guard(m, http.HandlerFunc(func(w http.ResponseWriter, q *http.Request) {
+	r.url = serve(t, r.service.Guard(m)(http.HandlerFunc(func(w http.ResponseWriter, q *http.Request) {
 		r.calls.Add(1)
 		if tx := TxFrom(q.Context()); tx != nil {
 			body, _ := io.ReadAll(q.Body)
@@ -193,4 +193,38 @@ func TestMiddlewareNoticesABodyThatWasReadEarlier(t *testing.T) {
 	r.expect(request{key: "k", body: "amount=2", header: form}, 409, "key-mismatch")
 	r.expect(request{key: "json", body: `{"amount":1}`}, 500, "rolled-back")
 	r.expectRows(1, 1)
+}
+
+func TestMiddlewareRunsAtItsRolesIsolationAndLeavesNoSetting(t *testing.T) {
+	g := newGate()
+	defer g.open()
+	r := startMiddleware(t, nil, func(w http.ResponseWriter, q *http.Request) {
+		var saw string
+		err := TxFrom(q.Context()).QueryRow(q.Context(), `select concat_ws(' ', current_setting('transaction_isolation'),
+			nullif(current_setting('app.tenant', true), ''), set_config('app.tenant', 'own', false))`).Scan(&saw)
+		if err != nil {
+			t.Error(err)
+		}
+		g.pass()
+		_, _ = io.WriteString(w, saw)
+	})
+	r.exec(`do $$ begin
+		execute format('alter database %I set default_transaction_isolation = serializable', current_database());
+	end $$`)
+	r.service.db.Pool.Reset()
+	// These overlap, so they would fail each other if their keys were read in their transactions.
+	var replies []<-chan reply
+	for i := range 3 {
+		replies = append(replies, r.inBackground(t.Context(), request{key: strconv.Itoa(i)}))
+		<-g.entered
+	}
+	g.open()
+	for i, first := range replies {
+		for _, got := range []reply{<-first, r.send(request{key: "later " + strconv.Itoa(i)})} {
+			if got.body != "serializable own" {
+				t.Errorf("a handler saw %q", got.body)
+			}
+		}
+	}
+	r.expectRows(6, 6)
 }

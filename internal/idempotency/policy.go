@@ -13,7 +13,9 @@ import (
 // policy is one API's settings, as gateway and middleware both use them.
 type policy struct {
 	name string
-	// space keeps this API's keys apart from every other's.
+	// api is read for its Namespace, which is known only after the policy is made.
+	api *config.API
+	// space keeps this API's keys apart from the others in its namespace.
 	space string
 	// scope, if set, divides the space further.
 	scope func(*http.Request, *event.View) (string, error)
@@ -40,6 +42,7 @@ func newPolicy(api *config.API, space string) policy {
 	slices.Sort(callers)
 	return policy{
 		name:           api.Name,
+		api:            api,
 		space:          space,
 		callerHeaders:  slices.Compact(callers),
 		methods:        api.Methods,

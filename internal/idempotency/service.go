@@ -1,13 +1,16 @@
 package idempotency
 
 import (
+	"cmp"
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/onceward/onceward/internal/budget"
+	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/loop"
 	"github.com/onceward/onceward/internal/outbound"
 	"github.com/onceward/onceward/internal/store"
@@ -33,19 +36,22 @@ type ServiceOptions struct {
 	DB        *store.DB
 	Log       *zap.Logger
 	Telemetry *telemetry.Telemetry
+	// Deployment is the configuration's name, and Was its former one. The middleware's keys belong to it.
+	Deployment, Was string
 }
 
 // Service is what a process's gateways and middleware share: the group commit, the limits and the
 // connections to upstreams. A process makes one, and it outlives every reload.
 type Service struct {
-	db        *store.DB
-	log       *zap.Logger
-	telemetry *telemetry.Telemetry
-	ledger    *ledger
-	transport *outbound.Transport
-	bodies    *budget.Budget
-	responses responseMemory
-	requests  atomic.Int64
+	db         *store.DB
+	log        *zap.Logger
+	telemetry  *telemetry.Telemetry
+	middleware registration
+	ledger     *ledger
+	transport  *outbound.Transport
+	bodies     *budget.Budget
+	responses  responseMemory
+	requests   atomic.Int64
 	// keyed counts the requests in progress that have a key.
 	keyed atomic.Int64
 }
@@ -56,16 +62,22 @@ func NewService(options ServiceOptions) *Service {
 	log := options.Log.WithOptions(zap.WithCaller(false))
 	return &Service{
 		db: options.DB, log: log, telemetry: options.Telemetry,
-		ledger:    newLedger(options.DB, log),
-		transport: outbound.NewTransport(idleConns),
-		bodies:    budget.New(sharedBodyBytes, smallBodyBytes), responses: newResponseMemory(),
+		middleware: registration{db: options.DB, deployment: cmp.Or(options.Deployment, config.DefaultName), was: options.Was},
+		ledger:     newLedger(options.DB, log),
+		transport:  outbound.NewTransport(idleConns),
+		bodies:     budget.New(sharedBodyBytes, smallBodyBytes), responses: newResponseMemory(),
 	}
 }
 
-// Run prunes expired keys until ctx ends. It returns sooner only with an error that must stop the process.
+// Run prunes expired keys until ctx ends. It returns sooner only to refuse middleware whose key space
+// has changed, which must stop the process.
 func (s *Service) Run(ctx context.Context) error {
-	loop.Repeat(ctx, s.log, "pruning idempotency keys", pruneEvery, s.prune)
-	return nil
+	var pruning sync.WaitGroup
+	defer pruning.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	pruning.Go(func() { loop.Repeat(ctx, s.log, "pruning idempotency keys", pruneEvery, s.prune) })
+	return s.middleware.watch(ctx)
 }
 
 // Drain waits for the requests that have a key until ctx ends, and then briefly for outcomes that are

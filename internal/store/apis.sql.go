@@ -9,60 +9,52 @@ import (
 	"context"
 )
 
-const dropAPI = `-- name: DropAPI :exec
-delete from onceward.apis where path = $1
+const dropKeySpace = `-- name: DropKeySpace :exec
+delete from onceward.key_spaces where deployment = $1 and path = $2
 `
 
-func (q *Queries) DropAPI(ctx context.Context, path string) error {
-	_, err := q.db.Exec(ctx, dropAPI, path)
+func (q *Queries) DropKeySpace(ctx context.Context, deployment string, path string) error {
+	_, err := q.db.Exec(ctx, dropKeySpace, deployment, path)
 	return err
 }
 
-const registerAPI = `-- name: RegisterAPI :exec
-insert into onceward.apis as a (path, name, labels, divided) values ($1, $2, array[$2::text], $3)
-on conflict (path) do update
-set name = excluded.name, labels = array_remove(a.labels, excluded.name) || excluded.name, divided = excluded.divided
-`
-
-type RegisterAPIParams struct {
-	Path    string
-	Name    string
-	Divided string
-}
-
-func (q *Queries) RegisterAPI(ctx context.Context, arg RegisterAPIParams) error {
-	_, err := q.db.Exec(ctx, registerAPI, arg.Path, arg.Name, arg.Divided)
-	return err
-}
-
-const registeredAPIs = `-- name: RegisteredAPIs :many
-select a.path, a.name, a.divided,
+const firstFormatKeySpaces = `-- name: FirstFormatKeySpaces :many
+select 'default'::text as deployment, a.path, 'default'::text as namespace, a.name, a.labels, a.divided, ''::text as target,
     (exists (select from onceward.live_requests r where r.status is null and r.api = any(a.labels))
         or exists (select from onceward.live_requests r where r.status is not null and r.api = any(a.labels)))::boolean as has_keys
 from onceward.apis a
 order by a.path
 `
 
-type RegisteredAPIsRow struct {
-	Path    string
-	Name    string
-	Divided string
-	HasKeys bool
+type FirstFormatKeySpacesRow struct {
+	Deployment string
+	Path       string
+	Namespace  string
+	Name       string
+	Labels     []string
+	Divided    string
+	Target     string
+	HasKeys    bool
 }
 
-func (q *Queries) RegisteredAPIs(ctx context.Context) ([]RegisteredAPIsRow, error) {
-	rows, err := q.db.Query(ctx, registeredAPIs)
+// What KeySpaces will give for the gateway's APIs once format 1 is migrated.
+func (q *Queries) FirstFormatKeySpaces(ctx context.Context) ([]FirstFormatKeySpacesRow, error) {
+	rows, err := q.db.Query(ctx, firstFormatKeySpaces)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []RegisteredAPIsRow
+	var items []FirstFormatKeySpacesRow
 	for rows.Next() {
-		var i RegisteredAPIsRow
+		var i FirstFormatKeySpacesRow
 		if err := rows.Scan(
+			&i.Deployment,
 			&i.Path,
+			&i.Namespace,
 			&i.Name,
+			&i.Labels,
 			&i.Divided,
+			&i.Target,
 			&i.HasKeys,
 		); err != nil {
 			return nil, err
@@ -73,4 +65,84 @@ func (q *Queries) RegisteredAPIs(ctx context.Context) ([]RegisteredAPIsRow, erro
 		return nil, err
 	}
 	return items, nil
+}
+
+const keySpaces = `-- name: KeySpaces :many
+select s.deployment, s.path, s.namespace, s.name, s.labels, s.divided, s.target,
+    (exists (select from onceward.requests r where r.status is null and r.api = any(s.labels)
+            and coalesce(r.expires_at > counted.at, true))
+        or exists (select from onceward.requests r where r.status is not null and r.api = any(s.labels)
+            and r.expires_at > counted.at))::boolean as has_keys
+from onceward.key_spaces s,
+    (select coalesce(min(at) filter (where at < now() - interval '1 minute'), now()) as at from onceward.clock) counted
+order by s.deployment, s.path
+`
+
+type KeySpacesRow struct {
+	Deployment string
+	Path       string
+	Namespace  string
+	Name       string
+	Labels     []string
+	Divided    string
+	Target     string
+	HasKeys    bool
+}
+
+// A start checks before it installs its functions, so this calls none. It goes by the counted time if that is behind.
+func (q *Queries) KeySpaces(ctx context.Context) ([]KeySpacesRow, error) {
+	rows, err := q.db.Query(ctx, keySpaces)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []KeySpacesRow
+	for rows.Next() {
+		var i KeySpacesRow
+		if err := rows.Scan(
+			&i.Deployment,
+			&i.Path,
+			&i.Namespace,
+			&i.Name,
+			&i.Labels,
+			&i.Divided,
+			&i.Target,
+			&i.HasKeys,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const registerKeySpace = `-- name: RegisterKeySpace :exec
+insert into onceward.key_spaces (deployment, path, namespace, name, labels, divided, target)
+values ($1, $2, $3, $4, $5, $6, $7)
+`
+
+type RegisterKeySpaceParams struct {
+	Deployment string
+	Path       string
+	Namespace  string
+	Name       string
+	Labels     []string
+	Divided    string
+	Target     string
+}
+
+func (q *Queries) RegisterKeySpace(ctx context.Context, arg RegisterKeySpaceParams) error {
+	_, err := q.db.Exec(ctx, registerKeySpace,
+		arg.Deployment,
+		arg.Path,
+		arg.Namespace,
+		arg.Name,
+		arg.Labels,
+		arg.Divided,
+		arg.Target,
+	)
+	return err
 }

@@ -178,7 +178,7 @@ func (q *Queries) ListRequests(ctx context.Context, arg ListRequestsParams) ([]O
 const listRequestsByKey = `-- name: ListRequestsByKey :many
 select hash, fingerprint, caller, created_at, lease_until, expires_at, status, api, key, method, path, user_id, request_id, error, resolved_by, state, size from fn.live_requests()
 where hash between $1::uuid and $2::uuid and key = $3::text
-    and $4::text in ('', api) and state = any ($5::text[])
+    and $4::text in ('', api, split_part(api, '/', 2)) and state = any ($5::text[])
     and created_at >= $6::timestamptz and (created_at, hash) < ($7::timestamptz, $8::uuid)
 order by created_at desc, hash desc
 limit $9::integer
