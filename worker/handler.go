@@ -25,7 +25,8 @@ type Event struct {
 	Type string
 	// Subject is set for an event that came from JetStream.
 	Subject string
-	// Header has canonical names, and no credentials or signatures.
+	// Header has the stored headers, under canonical names. It has no credentials or signatures, and the
+	// source's keep_headers adds to it.
 	Header http.Header
 	// Body is the bytes that were sent.
 	Body       []byte
@@ -97,8 +98,10 @@ func Unknown(err error) error { return handler.Unknown(err) }
 
 func eventOf(a handler.Attempt) Event {
 	// Copies, since handlers of one event may share it.
+	header := a.Header.Clone()
+	header.Del(event.DroppedHeader)
 	return Event{
-		Source: a.Source, ID: a.ID, Type: a.Type, Subject: a.Subject, Header: a.Header.Clone(), Body: bytes.Clone(a.Body),
+		Source: a.Source, ID: a.ID, Type: a.Type, Subject: a.Subject, Header: header, Body: bytes.Clone(a.Body),
 		ReceivedAt: a.ReceivedAt, Attempt: a.Number, IdempotencyKey: a.IdempotencyKey,
 	}
 }

@@ -9,6 +9,7 @@ create table onceward.pending_unblocks (
     order_key  text collate "C",
     primary key (handler_id, event_seq)
 ) with (autovacuum_vacuum_scale_factor = 0.02, vacuum_truncate = false);
+alter table onceward.pending_unblocks alter order_key set statistics 0; -- An erasure cannot reach samples.
 
 -- Deliveries that were running when their replica died. Any of them may have been the cause.
 create table onceward.suspects (

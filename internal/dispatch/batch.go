@@ -70,7 +70,9 @@ func (l *batchLoop) beginBatch(ctx context.Context, ask store.ClaimParams) (*bat
 		session.Release()
 		return nil, err
 	}
-	return &batch{runner: l.runner, session: session, deliveries: deliveries, bytes: sizeOf(deliveries), proof: l.proof}, nil
+	return &batch{
+		runner: l.runner, session: session, deliveries: deliveries, bytes: sizeOf(deliveries), proof: l.proof,
+	}, nil
 }
 
 // only asks for deliveries by name.

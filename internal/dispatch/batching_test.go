@@ -193,7 +193,8 @@ func TestAChangeOfSchemaEndsSharingAtOnce(t *testing.T) {
 
 func TestReceivedAtRisesWithinACommit(t *testing.T) {
 	t.Parallel()
-	const latest = `  latest: {source: shop, order_by: body.k, sql: "update state set id = @id, at = @received_at where at < @received_at"}` + "\n"
+	const latest = `  latest: {source: shop, order_by: body.k,
+    sql: "update state set id = @id, at = @received_at where at < @received_at"}`
 	p := newProcess(t, "create table state as select '' as id, '-infinity'::timestamptz as at")
 	g := p.load(latest).admit(0, 3, func(int) string { return `,"k":1` }).run()
 	p.awaitIdle()

@@ -62,7 +62,8 @@ type generation struct {
 func (p *process) load(handlers string) *generation {
 	p.t.Helper()
 	ctx := p.t.Context()
-	cfg, err := config.Given{Database: "postgres://unused"}.Parse("onceward.yaml", []byte(shop+handlers), config.Everything)
+	given := config.Given{Database: "postgres://unused"}
+	cfg, err := given.Parse("onceward.yaml", []byte(shop+handlers), config.Everything)
 	testbed.Must(p.t, err)
 	compiled, err := catalog.Compile(cfg)
 	testbed.Must(p.t, err)

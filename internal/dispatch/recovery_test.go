@@ -91,12 +91,14 @@ func TestACallThatGotNoAnswerIsInDoubt(t *testing.T) {
 		call func(context.Context) error
 		want handler.Outcome
 	}{
-		"hung up":                     {func(ctx context.Context) error { return send(ctx, app.URL) }, handler.InDoubt},
-		"hung up, in another context": {func(context.Context) error { return fmt.Errorf("charge: %w", send(t.Context(), app.URL)) }, handler.InDoubt},
-		"hung up, reworded":           {func(ctx context.Context) error { return errors.New(send(ctx, app.URL).Error()) }, handler.InDoubt},
-		"refused":                     {func(ctx context.Context) error { return send(ctx, "http://"+testbed.FreeAddress(t)) }, handler.Retry},
-		"answered":                    {func(ctx context.Context) error { return send(ctx, app.URL+"/busy") }, handler.Retry},
-		"plain":                       {func(context.Context) error { return errors.New("not yet") }, handler.Retry},
+		"hung up": {func(ctx context.Context) error { return send(ctx, app.URL) }, handler.InDoubt},
+		"another context": {func(context.Context) error {
+			return fmt.Errorf("charge: %w", send(t.Context(), app.URL))
+		}, handler.InDoubt},
+		"reworded": {func(ctx context.Context) error { return errors.New(send(ctx, app.URL).Error()) }, handler.InDoubt},
+		"refused":  {func(ctx context.Context) error { return send(ctx, "http://"+testbed.FreeAddress(t)) }, handler.Retry},
+		"answered": {func(ctx context.Context) error { return send(ctx, app.URL+"/busy") }, handler.Retry},
+		"plain":    {func(context.Context) error { return errors.New("not yet") }, handler.Retry},
 	} {
 		call := handler.GoCall{Func: func(ctx context.Context, _ handler.Attempt) error { return c.call(ctx) }}
 		if got := call.Call(t.Context(), handler.Attempt{}); got.Outcome != c.want {

@@ -3,11 +3,13 @@ package dispatch_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/handler"
 	"github.com/onceward/onceward/internal/store"
 	"github.com/onceward/onceward/internal/testbed"
@@ -125,6 +127,50 @@ func TestAGoHandlerLeavesNothingOnABorrowedConnection(t *testing.T) {
 	}
 	if stat := borrowed.Stat(); len(conns) == 0 || stat.NewConnsCount() > 4 {
 		t.Errorf("%d connections are left of %d", len(conns), stat.NewConnsCount())
+	}
+}
+
+func TestHandlersSwitchRolesWithoutSuperuserRightsAndThroughPgBouncer(t *testing.T) {
+	t.Parallel()
+	const insert = "insert into effects (id, note) values (@id, current_user || ' ' || current_setting('TimeZone'))"
+	for name, connect := range map[string]func(*testing.T, string) string{
+		"an ordinary role": func(_ *testing.T, url string) string { return url + "&user=keeper&password=keeper" },
+		"PgBouncer":        func(t *testing.T, url string) string { return testbed.PgBouncer(t, url) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			url := testbed.Database(t)
+			p := &process{t: t, app: testbed.Pool(t, url)}
+			p.exec(effects + newRole("clerk"))
+			if name != "PgBouncer" {
+				p.exec(newRole("keeper") + `alter role keeper login password 'keeper'; grant clerk to keeper;
+					create schema onceward authorization keeper`)
+			}
+			p.db = testbed.Store(t, connect(t, url)+"&timezone=Asia/Bangkok")
+			p.bindings = handler.Bindings{"code": txRunning("set role clerk", insert)}
+			p.load(fmt.Sprintf(`
+  plain: {source: shop, sql: %q, retry: {attempts: 1}}
+  clerk: {source: shop, sql: [set role clerk, %[1]q], order_by: id, retry: {attempts: 1}}
+  code: {source: shop, go: {}, isolation: repeatable read, retry: {attempts: 1}}
+`, insert)).admit(0, 10, none).run().awaitIdle()
+			p.expect(30, "select count(*) from effects where note like '% Asia/Bangkok'")
+			p.expect(20, "select count(*) from effects where note like 'clerk %'")
+			p.expect(1, "select (("+transactionsOf("plain")+") < 10)::int")
+		})
+	}
+}
+
+func TestAMistakenIsolationStopsTheStart(t *testing.T) {
+	t.Parallel()
+	for settings, want := range map[string]string{
+		"sql: select 1, isolation: serialisable":                     "serializable",
+		"http: {url: 'http://localhost'}, isolation: read committed": "only sql and go",
+	} {
+		file := []byte(shop + "  h: {source: shop, " + settings + "}")
+		_, err := config.Given{Database: "postgres://unused"}.Parse("onceward.yaml", file, config.Everything)
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", settings, err, want)
+		}
 	}
 }
 
