@@ -44,7 +44,8 @@ func TestEverySurfaceOffersEveryAction(t *testing.T) {
 		}
 		_, preview := call(t, http.MethodPost, s.AdminURL+path+"/preview", request+"}", bearer)
 		dryRun := s.Output(arguments...)
-		if gjson.Get(preview, "count").Int() == 0 || gjson.Get(preview, "[count,left]").Raw != gjson.Get(dryRun, "[count,left]").Raw {
+		if gjson.Get(preview, "count").Int() == 0 ||
+			gjson.Get(preview, "[count,left]").Raw != gjson.Get(dryRun, "[count,left]").Raw {
 			t.Errorf("%s: the API counts %s and the command %s", action.Name, preview, dryRun)
 		}
 	}

@@ -37,7 +37,8 @@ var (
 	}
 	listQuery   = slices.Concat(filterQuery, pagingQuery)
 	groupsQuery = slices.Concat(filterQuery, []parameter{
-		{name: "limit", kind: "integer", description: fmt.Sprintf("The most groups to list: %d unless given.", operate.DefaultGroups)},
+		{name: "limit", kind: "integer", description: fmt.Sprintf("The most groups to list: %d unless given.",
+			operate.DefaultGroups)},
 	})
 	seriesQuery = slices.Concat(scopeQuery, []parameter{{name: "window", description: "How far back, from 1m to 366d; 1h unless given."}})
 )

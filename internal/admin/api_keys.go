@@ -20,7 +20,7 @@ type keyDetail struct {
 
 // keyGuard ties a decision to the request that the operator looked at.
 type keyGuard struct {
-	CreatedAt time.Time `json:"created_at,omitzero" jsonschema:"The record's created_at, to refuse if the key has been used again since."`
+	CreatedAt time.Time `json:"created_at,omitzero" jsonschema:"Refuse unless the record still has this time."`
 }
 
 func (g keyGuard) name(r *http.Request) string {
@@ -77,7 +77,9 @@ func (s *server) key(r *http.Request) (keyDetail, error) {
 }
 
 func (s *server) resolveKey(r *http.Request, request resolveRequest) (operate.Key, error) {
-	stored := operate.KeyAnswer{Status: request.Status, Header: http.Header{}, Body: []byte(request.Body), Amend: request.Amend}
+	stored := operate.KeyAnswer{
+		Status: request.Status, Header: http.Header{}, Body: []byte(request.Body), Amend: request.Amend,
+	}
 	for name, value := range request.Headers {
 		stored.Header.Add(name, value)
 	}

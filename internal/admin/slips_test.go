@@ -34,7 +34,8 @@ func goBackToAListThatMoved(s shop, b *browser) {
 	s.pay("evt_newer", "acct_main")
 	run(b, chromedp.Evaluate[bool](`history.back(), true`))
 	b.see("tbody", "evt_newer")
-	ticked := await[[]string](b, "the ticks", `[...document.querySelectorAll("tbody :checked")].map(box => box.ariaLabel)`)
+	ticked := await[[]string](b, "the ticks",
+		`[...document.querySelectorAll("tbody :checked")].map(box => box.ariaLabel)`)
 	if len(ticked) > 0 {
 		b.t.Fatalf("the ticks came back as %q", ticked)
 	}
@@ -58,7 +59,9 @@ func doubleClickResume(s shop, b *browser) {
 	if moved := b.centre(".alerts button", "Resume"); moved != place {
 		b.t.Fatalf("the other Resume is at %v, and not under the pointer at %v", moved, place)
 	}
-	for _, kind := range []input.DispatchMouseEventType{input.DispatchMouseEventTypeMousePressed, input.DispatchMouseEventTypeMouseReleased} {
+	for _, kind := range []input.DispatchMouseEventType{
+		input.DispatchMouseEventTypeMousePressed, input.DispatchMouseEventTypeMouseReleased,
+	} {
 		_, err := chromedp.Call(b.ctx, input.DispatchMouseEvent, input.DispatchMouseEventParams{
 			Type: kind, X: place[0], Y: place[1], Button: input.MouseButtonLeft, ClickCount: 2,
 		})

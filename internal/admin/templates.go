@@ -25,7 +25,8 @@ func parseTemplates() (*template.Template, error) {
 		"span": span, "ago": ago, "utc": utc,
 		"tone": tone, "words": words, "sentence": sentence, "link": link, "pairs": pairs, "json": toJSON,
 		"escape": url.PathEscape, "join": strings.Join, "int64": func(n int) int64 { return int64(n) },
-		"actionsOn": operate.ActionsOn, "actionsFor": actionsFor, "pathOf": pathOf, "maxBehind": func() int64 { return operate.MaxBehind },
+		"actionsOn": operate.ActionsOn, "actionsFor": actionsFor, "pathOf": pathOf,
+		"maxBehind": func() int64 { return operate.MaxBehind },
 		"stepTitle": stepTitle, "replayEffect": operate.ReplayEffect,
 	}).ParseFS(templateFiles, "templates/*.html")
 }

@@ -125,7 +125,8 @@ func (c *bulkCmd) Run(ctx context.Context, env *environment, parsed *kong.Contex
 	}
 	named := slices.Concat(filter.IDs, filter.Refs)
 	if len(named) > len(preview.NotFound) && preview.Count+preview.Left == 0 {
-		newScreen(env.stderr).say(styleYellow, "No %s matches %s. See what became of an event with: onceward events show ID",
+		newScreen(env.stderr).say(styleYellow,
+			"No %s matches %s. See what became of an event with: onceward events show ID",
 			c.action.Noun, strings.Join(named, ", "))
 	}
 	if notFound := operate.NotFound(preview.NotFound); c.DryRun {
@@ -150,7 +151,8 @@ func (c *bulkCmd) Run(ctx context.Context, env *environment, parsed *kong.Contex
 		err = fmt.Errorf("%w\nAdd --continue %s, or it will repeat what this run did", err, preview.AsOf.UTC().Format(time.RFC3339Nano))
 	}
 	return c.report(env, operate.Preview{
-		Count: outcome.Done, Left: outcome.Left, Why: outcome.Why, Followers: outcome.Followers, NotFound: preview.NotFound,
+		Count: outcome.Done, Left: outcome.Left, Why: outcome.Why,
+		Followers: outcome.Followers, NotFound: preview.NotFound,
 	}, err)
 }
 

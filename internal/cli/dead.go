@@ -72,7 +72,8 @@ func (c *deadListCmd) listGroups(ctx context.Context, env *environment, o *opera
 	printGroups(out, "", summary.Groups, time.Now())
 	out.say("", "%s in all.", operate.Plural(summary.Total, "dead letter"))
 	if summary.TotalGroups > int64(most) {
-		out.say(styleFaint, "These are the largest %d of %d groups. For more, raise --limit or use --json.", most, summary.TotalGroups)
+		out.say(styleFaint, "These are the largest %d of %d groups. For more, raise --limit or use --json.",
+			most, summary.TotalGroups)
 	}
 	return nil
 }
@@ -137,7 +138,9 @@ func (c *deadShowCmd) Run(ctx context.Context, env *environment) error {
 	return err
 }
 
-func (c *deadShowCmd) print(ctx context.Context, env *environment, o *operate.Operator, letter operate.DeadLetter, another bool) error {
+func (c *deadShowCmd) print(ctx context.Context, env *environment, o *operate.Operator,
+	letter operate.DeadLetter, another bool,
+) error {
 	detail, err := o.Event(ctx, letter.Seq)
 	if err != nil {
 		return err

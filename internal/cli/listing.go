@@ -49,7 +49,8 @@ func (f listFlags) most() uint {
 // noteMore tells a person that the output was cut. With --json it is cut only where --limit asks for that.
 func (f listFlags) noteMore(env *environment, more bool) {
 	if more && !f.JSON {
-		newScreen(env.stderr).say(styleFaint, "These are the latest %d. For more, raise --limit or use --json.", f.most())
+		newScreen(env.stderr).say(styleFaint, "These are the latest %d. For more, raise --limit or use --json.",
+			f.most())
 	}
 }
 

@@ -217,7 +217,8 @@ func TestAnEmptyListOrValueNeverWidensAnAction(t *testing.T) {
 		}
 	}
 	server.AwaitCount(0, "select count(*) from onceward.audit")
-	wantWords(t, server.Output("events", "erase", "--source", "shop", "--all", "--discard", "--yes"), "Erased 2 events.")
+	wantWords(t, server.Output("events", "erase", "--source", "shop", "--all", "--discard", "--yes"),
+		"Erased 2 events.")
 }
 
 func TestJSONOutputHasEveryMatch(t *testing.T) {
@@ -231,8 +232,11 @@ func TestJSONOutputHasEveryMatch(t *testing.T) {
 	// Errors that differ in letters are in groups of their own.
 	server.Exec(`with gone as (delete from onceward.dead_letters returning *)
 		insert into onceward.dead_letters (event_seq, handler_id, source_id, attempts, reason, error)
-		select event_seq, handler_id, source_id, attempts, reason, translate(event_seq::text, '0123456789', 'abcdefghij') from gone`)
-	for _, command := range []string{"dead show", "events show", "dead list --groups", "dead list --groups --since 1h"} {
+		select event_seq, handler_id, source_id, attempts, reason,
+			translate(event_seq::text, '0123456789', 'abcdefghij') from gone`)
+	for _, command := range []string{
+		"dead show", "events show", "dead list --groups", "dead list --groups --since 1h",
+	} {
 		args := strings.Fields(command + " --handler ledger")
 		if lines := strings.Count(server.Output(append(args, "--json")...), "\n"); lines != count {
 			t.Errorf("%s --json printed %d of %d", command, lines, count)
@@ -260,7 +264,8 @@ handlers:
 	postOrder(t, server, "a", 1)
 	server.AwaitCount(1, "select count(*) from onceward.dead_letters where reason = 'unknown'")
 	wantWords(t, server.Output("dead", "show", "a"), "onceward dead resolve --ref")
-	wantWords(t, server.Output("dead", "discard", "a", "--dry-run"), "ledger for 1 event", "resolve the dead letter instead")
+	wantWords(t, server.Output("dead", "discard", "a", "--dry-run"),
+		"ledger for 1 event", "resolve the dead letter instead")
 	wantWords(t, server.Output("dead", "resolve", "a", "--dry-run"), "Would resolve 1 dead letter.")
 	expectRefusal(t, server.Run("dead", "resolve", "a"), "add --yes")
 	server.AwaitCount(0, effectsOf, "ledger")

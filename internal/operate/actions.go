@@ -20,12 +20,13 @@ var (
 		begin: (*job).leaveRisky, find: snapshot.findDead, survey: (*job).surveyReplay, apply: (*job).replayDead,
 	})
 	ResolveDead = define(Action{
-		Name: "dead resolve", Past: "Resolved", Noun: "dead letter", Irreversible: true, Whole: true, Only: event.Unknown,
+		Name: "dead resolve", Past: "Resolved", Noun: "dead letter", Irreversible: true, Whole: true,
+		Only:    event.Unknown,
 		Summary: "Record that a doubtful call did happen, and let what waits for it run.",
 		Help: "It takes only unknown dead letters, and calls nothing. Handlers that run after this one, and later " +
 			"events with its order key, go on. It fails if it has to leave a match.",
 		Examples: []string{"evt_123 --handler charge", "--group 9f3c1a7be2d04c55 --dry-run"},
-		Warning:  "These calls will count as done and are never made again, so check at their target that each arrived.",
+		Warning:  "These calls will count as done and are never made again, so check that each reached its target.",
 
 		begin: (*job).leaveCertain, find: snapshot.findDead, survey: (*job).surveyDead, apply: (*job).resolveDead,
 	})

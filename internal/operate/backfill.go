@@ -9,13 +9,14 @@ import (
 )
 
 const (
-	whyNotNew   = "the handler has finished with them (see the again option) or has them now, or they are held or erased"
+	whyNotNew   = "the handler has finished with them (see the again option) or has them, or they are held or erased"
 	whyNotAgain = "the handler has them now or was just given them, or they are held or erased"
 )
 
 func (j *job) warnOfPredecessor(context.Context, snapshot) error {
 	if h := j.names.configuredHandler(j.search.handler); h != nil && h.After != nil {
-		j.warn(fmt.Sprintf("%s runs after %s. Where that has not run on an event, the work waits until it is replayed too.",
+		j.warn(fmt.Sprintf("%s runs after %s. Where that has not run on an event, "+
+			"the work waits until it is replayed too.",
 			h.Name, h.After.Name))
 	}
 	return nil

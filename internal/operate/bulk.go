@@ -21,7 +21,7 @@ const (
 // Bulk says what an action takes, and how. It takes the oldest first. It is also the admin API's request.
 type Bulk struct {
 	Filter Filter `json:"filter,omitzero"`
-	All    bool   `json:"all,omitempty" jsonschema:"Must be true to act without a filter, or to erase, discard or resolve a whole source."`
+	All    bool   `json:"all,omitempty" jsonschema:"Must be true to act without a filter, or with a very wide one."`
 	// With Again, AsOf also leaves out what was replayed since, so an interrupted run can go on.
 	AsOf time.Time `json:"as_of,omitzero" jsonschema:"A preview's as_of, to take nothing that came after it."`
 	// Zero means no bound.
@@ -186,8 +186,8 @@ func (o *Operator) Preview(ctx context.Context, action Action, bulk Bulk) (Previ
 		return Preview{}, err
 	}
 	err = action.survey(j, ctx)
-	j.preview.Count, j.preview.Left, j.preview.Why, j.preview.AsOf = j.outcome.Done, j.outcome.Left, j.outcome.Why, j.AsOf
-	j.preview.Followers, j.preview.NotFound = j.outcome.Followers, j.search.notFound
+	j.preview.Count, j.preview.Left, j.preview.Why = j.outcome.Done, j.outcome.Left, j.outcome.Why
+	j.preview.Followers, j.preview.NotFound, j.preview.AsOf = j.outcome.Followers, j.search.notFound, j.AsOf
 	if len(j.preview.Followers) > 0 {
 		j.warn("Work that runs after them is discarded too: " + j.preview.Followers.String() + ".")
 	}

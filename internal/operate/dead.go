@@ -135,7 +135,9 @@ func (s snapshot) summarize(ctx context.Context, p store.FindDeadParams) (DeadSu
 	return s.largestGroups(ctx, p, DefaultGroups)
 }
 
-func (s snapshot) largestGroups(ctx context.Context, p store.FindDeadParams, most int) (summary DeadSummary, err error) {
+func (s snapshot) largestGroups(ctx context.Context, p store.FindDeadParams, most int) (DeadSummary, error) {
+	var summary DeadSummary
+	var err error
 	var rows []store.GroupDeadRow
 	if p.Most == 0 && p.ExactType+p.TypeLike+p.ErrorPart == "" && p.Since == nil && p.Until == nil && p.Seqs == nil {
 		var rolled []store.GroupDeadFromRollupRow
@@ -168,8 +170,8 @@ func (s snapshot) largestGroups(ctx context.Context, p store.FindDeadParams, mos
 func ReplayEffect(reason event.Reason) string {
 	return map[event.Reason]string{
 		event.Failed: "A replay runs this handler again, and no other.",
-		event.Unknown: "The call may have reached its target, so check there first. If it did, resolve the dead letter. " +
-			"A replay calls again, which may double the effect.",
+		event.Unknown: "The call may have reached its target, so check there first. " +
+			"If it did, resolve the dead letter. A replay calls again, which may double the effect.",
 		event.Unidentified: "A replay admits it again under today's configuration, so fix the source's id first.",
 		event.Conflict:     "A replay admits it as a separate event, so its handlers run for this body as well as for the original.",
 		event.TooOld:       "The keys of its time were pruned, so it may have been handled. A replay admits it, which may double its effects.",

@@ -118,13 +118,15 @@ const forgetTries = 5
 // some only if their table was too busy during the upgrade.
 func (o *Operator) forgetStatistics(ctx context.Context) error {
 	for try := 0; ; try++ {
-		stale, err := read(ctx, o, func(s snapshot) ([]store.StaleStatisticsRow, error) { return s.StaleStatistics(ctx) })
+		stale, err := read(ctx, o, func(s snapshot) ([]store.StaleStatisticsRow, error) {
+			return s.StaleStatistics(ctx)
+		})
 		if err != nil || len(stale) == 0 {
 			return err
 		}
 		if try == forgetTries {
-			return refusal{ErrBlocked, fmt.Sprintf("pg_stats may still hold content of %s (%s), which is busy or is named "+
-				"by a view or trigger of yours: pause the handlers or drop that view, and erase again",
+			return refusal{ErrBlocked, fmt.Sprintf("pg_stats may still hold content of %s (%s), which is busy "+
+				"or is named by a view or trigger of yours: pause the handlers or drop that view, and erase again",
 				stale[0].TableName, stale[0].Columns)}
 		}
 		for _, table := range stale {

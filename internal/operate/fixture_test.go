@@ -162,7 +162,8 @@ func (f *fixture) apply(action operate.Action, bulk operate.Bulk, want int64) op
 	outcome, err := f.Apply(f.t.Context(), action, bulk)
 	testbed.Must(f.t, unforeseen(preview, err))
 	if preview.Count != want || outcome.Done != want {
-		f.t.Fatalf("%s %s: previewed %d and did %d, want %d", action.Name, bulk.Filter, preview.Count, outcome.Done, want)
+		f.t.Fatalf("%s %s: previewed %d and did %d, want %d",
+			action.Name, bulk.Filter, preview.Count, outcome.Done, want)
 	}
 	return outcome
 }

@@ -54,7 +54,8 @@ func (o *Operator) ResolveKey(ctx context.Context, id string, answer KeyAnswer, 
 	r := newRecord(actor, "resolve-key", "")
 	return o.changeKey(ctx, id, r, func(ctx context.Context, q *store.Queries, hash event.Key, key Key) (Key, error) {
 		if key.ResolvedBy != "" && !answer.Amend {
-			return key, invalidf("the key %q has its answer already, from %s: to replace it, amend it", key.Key, key.ResolvedBy)
+			return key, invalidf("the key %q has its answer already, from %s: to replace it, amend it",
+				key.Key, key.ResolvedBy)
 		}
 		if key.State == KeyAnswered && !key.TooLarge && key.ResolvedBy == "" {
 			return key, invalidf("the key %q has its answer already, with status %d", key.Key, key.Status)

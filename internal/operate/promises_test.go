@@ -234,7 +234,8 @@ func (w *world) heldInOrder() (names []string) {
 func (w *world) settle() string {
 	filter := w.someDead()
 	if pick(w, true, false) {
-		same(w.t, "resolved", w.together(operate.ResolveDead, operate.Bulk{Filter: filter, All: true}), w.model.resolve(filter))
+		resolved := w.together(operate.ResolveDead, operate.Bulk{Filter: filter, All: true})
+		same(w.t, "resolved", resolved, w.model.resolve(filter))
 		return "resolve " + filter.String()
 	}
 	same(w.t, "discarded", w.together(operate.DiscardDead, operate.Bulk{Filter: filter, All: true}), w.model.discard(filter))
