@@ -93,8 +93,8 @@ func (b *browser) inspect(name string) {
 	b.t.Helper()
 	for _, width := range []int64{360, 900, 1440} {
 		run(b, chromedp.EmulateViewport(width, 900))
-		tooWide := run(b, chromedp.Evaluate[[]string](`[document.documentElement, ...document.querySelectorAll(".card, dialog")]
-			.filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.innerText.slice(0, 40))`))
+		tooWide := run(b, chromedp.Evaluate[[]string](`[document.documentElement, ...document.querySelectorAll(".card, dialog, .selection")]
+			.filter(e => e.scrollWidth > e.clientWidth + 1 || e.offsetWidth > innerWidth).map(e => e.innerText.slice(0, 40))`))
 		if len(tooWide) > 0 {
 			b.t.Errorf("%s at %d px is too wide in %q", name, width, tooWide)
 		}

@@ -58,7 +58,7 @@ class BulkAction {
     this.part("h2").textContent = title;
     this.part("[data-confirm]").disabled = count === 0;
     this.part("[data-confirm]").textContent = count > 1 ? `${this.words.verb} ${number(count)}` : this.words.verb;
-    show(this.part("[data-warnings] div"), warnings.join(" "));
+    show(this.part("[data-warnings] div"), warnings.join("\n\n"));
     this.part("[data-warnings]").hidden = count === 0 || warnings.length === 0;
     for (const field of all("[data-if-many]", this.dialog)) field.hidden = count < 2;
     show(this.part("[data-left]"), left ? `${number(left)} left out, because ${why}.` : "");
