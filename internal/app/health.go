@@ -22,8 +22,8 @@ func (a *App) serveHealth(w http.ResponseWriter, r *http.Request, g *generation)
 	if a.js != nil {
 		report.NATS = upOrDown(a.js.Conn().IsConnected())
 	}
-	for _, door := range g.consumers {
-		if door.Troubled() {
+	for _, reader := range g.consumers {
+		if reader.Troubled() {
 			report.StalledConsumers++
 		}
 	}

@@ -13,7 +13,8 @@ import (
 
 const (
 	plainShop      = "sources:\n  shop: {provider: unsigned, id: body.id, type: body.type}\nhandlers:\n"
-	ourConnections = "select count(*) from pg_stat_activity where application_name = 'onceward' and datname = current_database()"
+	ourConnections = "select count(*) from pg_stat_activity " +
+		"where application_name = 'onceward' and datname = current_database()"
 )
 
 func defaultPostgres(t *testing.T) testbed.Setup {
@@ -26,7 +27,8 @@ func defaultPostgres(t *testing.T) testbed.Setup {
 func inserters(count int, types string) string {
 	var yaml strings.Builder
 	for i := range count {
-		fmt.Fprintf(&yaml, "  h%d: {source: shop, types: [%q, all], sql: \"insert into effects values ('h%d', @id)\"}\n",
+		fmt.Fprintf(&yaml, "  h%d: {source: shop, types: [%q, all], "+
+			"sql: \"insert into effects values ('h%d', @id)\"}\n",
 			i, strings.ReplaceAll(types, "%d", fmt.Sprint(i)), i)
 	}
 	return yaml.String()
@@ -42,8 +44,9 @@ func peakConnections(t *testing.T, servers []*testbed.Server, events, effects in
 		for n := range events {
 			<-pace
 			senders.Go(func() {
+				body := fmt.Appendf(nil, `{"id":%d,"type":"t%d"}`, n, n)
 				for status := 0; status != http.StatusOK; {
-					status, _ = servers[n%len(servers)].Post("shop", fmt.Appendf(nil, `{"id":%d,"type":"t%d"}`, n, n), nil)
+					status, _ = servers[n%len(servers)].Post("shop", body, nil)
 				}
 			})
 		}
@@ -87,12 +90,15 @@ func TestHangingHandlersHoldUpNeitherWebhooksNorOtherHandlers(t *testing.T) {
 	t.Parallel()
 	yaml := plainShop + inserters(1, "*")
 	for i := range 30 {
-		yaml += fmt.Sprintf("  hanging%d: {source: shop, timeout: 10m, retry: {attempts: 1}, sql: select pg_sleep(600)}\n", i)
+		yaml += fmt.Sprintf("  hanging%d: {source: shop, timeout: 10m, retry: {attempts: 1}, "+
+			"sql: select pg_sleep(600)}\n", i)
 	}
 	setup := defaultPostgres(t)
 	server := setup.Start(t, yaml+"drain: 1s\ndatabase: ${DATABASE_URL}&pool_max_conns=20")
 	postOrder(t, server, "first", 1)
-	testbed.Eventually(t, "handlers to hang", func() bool { return server.Count(ourConnections+" and wait_event = 'PgSleep'") >= 11 })
+	testbed.Eventually(t, "handlers to hang", func() bool {
+		return server.Count(ourConnections+" and wait_event = 'PgSleep'") >= 11
+	})
 	for n := range 50 {
 		postOrder(t, server, fmt.Sprint(n), 1)
 	}

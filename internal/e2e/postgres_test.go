@@ -43,7 +43,8 @@ func TestReadOnlySpellEndsWithTheSpell(t *testing.T) {
 	defer admin.Release()
 	// As after a failover, a connection made during the spell stays read-only for good.
 	setReadOnly := func(to string) {
-		_, err := admin.Exec(t.Context(), "alter database "+admin.Conn().Config().Database+" set default_transaction_read_only = "+to)
+		_, err := admin.Exec(t.Context(), "alter database "+admin.Conn().Config().Database+
+			" set default_transaction_read_only = "+to)
 		testbed.Must(t, err)
 	}
 	setReadOnly("on")
@@ -81,7 +82,8 @@ func TestReplicaIsNotReadyWhileTablesCannotGrow(t *testing.T) {
 	wantUnavailable(t, server)
 	awaitReadiness(t, server, http.StatusServiceUnavailable)
 	awaitStatusText(t, server, "Postgres takes no writes")
-	server.Exec("create or replace function no_space() returns trigger language plpgsql as $$ begin return null; end $$")
+	server.Exec("create or replace function no_space() returns trigger language plpgsql " +
+		"as $$ begin return null; end $$")
 	awaitReadiness(t, server, http.StatusOK)
 	postOrder(t, server, "stored", 1)
 }
@@ -128,7 +130,8 @@ func TestRolesOddDefaultsBreakNothingOfOurs(t *testing.T) {
 				return null;
 			end $$`)
 	for _, table := range []string{"keys", "replicas", "totals", "clock", "sources", "audit"} {
-		server.Exec("create trigger refuse_defaults before insert or update or delete on onceward." + table + " execute function refuse_defaults()")
+		server.Exec("create trigger refuse_defaults before insert or update or delete on onceward." + table +
+			" execute function refuse_defaults()")
 	}
 	address, err := url.Parse(server.Database)
 	testbed.Must(t, err)

@@ -101,7 +101,8 @@ func (m *Monitor) fitConnections(ctx context.Context) error {
 	m.Telemetry.DatabaseConnections(conns.Limit, conns.Open, conns.Lent)
 	if conns.Scarce() {
 		m.Problems.Set("connections", fmt.Sprintf("Postgres has too few free connections to give each replica %d and "+
-			"leave some over: raise max_connections or the role's or database's limit, or run fewer replicas", store.MinConns))
+			"leave some over: raise max_connections or the role's or database's limit, or run fewer replicas",
+			store.MinConns))
 	} else {
 		m.Problems.Clear("connections")
 	}

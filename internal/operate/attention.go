@@ -159,11 +159,13 @@ func (h HandlerStatus) attention(now time.Time, serving bool) (all []Attention) 
 			"start that deployment or, if it is gone for good, run onceward migrate --forget-deployment "+h.Deployment)
 	case h.Orphaned && h.Backlog > 0:
 		add("orphaned", "has "+waiting+", and no replica runs it",
-			"restore it, give its successor \"was: "+h.Name+"\", or run onceward events discard --all --handler "+h.Name)
+			"restore it, give its successor \"was: "+h.Name+
+				"\", or run onceward events discard --all --handler "+h.Name)
 	case h.Paused:
 		add("paused", "is paused, with "+waiting, "onceward resume "+h.Name)
 	case h.BreakerOpen:
-		add("breaker", "has an open circuit breaker, with "+waiting, "fix what it calls or writes, and the breaker closes by itself")
+		add("breaker", "has an open circuit breaker, with "+waiting,
+			"fix what it calls or writes, and the breaker closes by itself")
 	case h.Failing:
 		add("failing", "fails on every event, and has "+waiting, "onceward events list --handler "+h.Name)
 	case serving && h.Backlog > 0 && now.Sub(h.OldestAt) > lateAfter:

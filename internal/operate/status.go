@@ -328,7 +328,8 @@ func (c *census) list() {
 	}
 	for _, h := range c.byHandler {
 		// While no server runs, the configuration says what one would run.
-		h.Orphaned = h.Backlog+h.Dead > 0 && h.Replicas == 0 && (h.Source == "" || c.status.serving(c.status.Deployment))
+		h.Orphaned = h.Backlog+h.Dead > 0 && h.Replicas == 0 &&
+			(h.Source == "" || c.status.serving(c.status.Deployment))
 		if h.Source != "" || h.Deployment != "" || h.Replicas > 0 || h.Orphaned {
 			handlers[h.Name] = *h
 		}

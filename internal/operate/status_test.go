@@ -38,7 +38,8 @@ func TestFiguresAreTheSameBeforeAndAfterFolding(t *testing.T) {
 			{Name: "ledger", Source: "shop", Backlog: 3, Waiting: 1, Running: 1, Retrying: 1, Dead: 1, Done: 9},
 			{Name: "receipt", Source: "shop", Backlog: 4, Blocked: 4},
 		}, clocks), "")
-		same(t, "oldest "+when, status.Handlers[1].OldestAt.Sub(f.detail("o2").ReceivedAt).Abs() < time.Millisecond, true)
+		same(t, "oldest "+when,
+			status.Handlers[1].OldestAt.Sub(f.detail("o2").ReceivedAt).Abs() < time.Millisecond, true)
 		same(t, "groups "+when, len(status.Dead.Groups), 2)
 
 		for window, done := range map[time.Duration]int64{time.Hour: 7, 24 * time.Hour: 9, 30 * 24 * time.Hour: 9} {
@@ -89,7 +90,8 @@ func TestAttentionTellsDeploymentsApart(t *testing.T) {
 	f.configure("name: search\nsources: {pages: {provider: unsigned, id: body.id}}")
 	status := f.status()
 	same(t, "with billing running", status.Attention, []operate.Attention{{
-		Kind: "no_replica", Next: "onceward serve", Message: "No server of the deployment search is running, so its handlers wait",
+		Kind: "no_replica", Next: "onceward serve",
+		Message: "No server of the deployment search is running, so its handlers wait",
 	}})
 	same(t, "billing's source is retired", status.Sources[0].Retired, false)
 

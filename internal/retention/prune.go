@@ -68,7 +68,8 @@ func (p *Pruner) loadCutoffs(ctx context.Context, q *store.Queries) error {
 	var sweeps []*sweep
 	var keeps []int64
 	for _, s := range p.sources {
-		sweeps, keeps = append(sweeps, &s.events, &s.keys), append(keeps, s.events.keep.Milliseconds(), s.keys.keep.Milliseconds())
+		sweeps = append(sweeps, &s.events, &s.keys)
+		keeps = append(keeps, s.events.keep.Milliseconds(), s.keys.keep.Milliseconds())
 	}
 	cutoffs, err := q.Cutoffs(ctx, keeps)
 	for i, cutoff := range cutoffs {

@@ -55,7 +55,8 @@ func (p *Pruner) reschedule(ctx context.Context) error {
 	defer cancel()
 	moved, err := p.DB.Pipeline(limits).RescheduleAfterJumps(ctx)
 	if moved > 0 {
-		p.Log.Warn("Postgres's clock was ahead; the work that it scheduled is due again", zap.Int64("deliveries", moved))
+		p.Log.Warn("Postgres's clock was ahead; the work that it scheduled is due again",
+			zap.Int64("deliveries", moved))
 	}
 	return err
 }

@@ -256,7 +256,8 @@ func (b *budget) lend(s *slot) {
 // Its holder is slow from then on, so its next loan is one that is never recalled.
 func (b *budget) recall() bool {
 	starved := func(s *slot) bool { return s.borrower.loans == 0 && !s.borrower.slow }
-	if b.inUse[forLoan] < b.shares.lendable || slices.ContainsFunc(b.quickLoans, func(s *slot) bool { return s.recalled }) {
+	if b.inUse[forLoan] < b.shares.lendable ||
+		slices.ContainsFunc(b.quickLoans, func(s *slot) bool { return s.recalled }) {
 		return false
 	}
 	i := slices.IndexFunc(b.quickLoans, func(s *slot) bool { return s.overdue && s.interrupt != nil })

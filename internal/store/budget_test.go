@@ -12,7 +12,9 @@ import (
 )
 
 // borrow holds a slot for as long as given, or until it is recalled. It reports how long it waited.
-func borrow(ctx context.Context, b *budget, u use, name string, hold time.Duration) (waited time.Duration, recalled bool) {
+func borrow(
+	ctx context.Context, b *budget, u use, name string, hold time.Duration,
+) (waited time.Duration, recalled bool) {
 	asked := time.Now()
 	s, err := b.take(ctx, u, name)
 	if waited = time.Since(asked); err != nil {
@@ -61,7 +63,8 @@ func TestHangingBorrowersStarveNobody(t *testing.T) {
 					waited += wait
 				}
 				if more := recalls.Load() - before; waited > time.Duration(hanging)*slowLoan || more > 30 {
-					t.Errorf("with %d connections and %d hanging, loans waited %s and recalled %d", total, hanging, waited, more)
+					t.Errorf("with %d connections and %d hanging, loans waited %s and recalled %d",
+						total, hanging, waited, more)
 				}
 				stop()
 			})
@@ -103,13 +106,16 @@ func TestBudgetIsNeverOverdrawnAndLosesNothing(t *testing.T) {
 				random := rand.New(rand.NewPCG(seed, i))
 				borrowers.Go(func() {
 					for range 20 {
-						ctx, cancel := context.WithTimeout(t.Context(), time.Duration(random.IntN(5000))*time.Millisecond)
+						ctx, cancel := context.WithTimeout(t.Context(),
+							time.Duration(random.IntN(5000))*time.Millisecond)
 						name := []string{Middleware, "a", "b", "c", "d"}[random.IntN(5)]
-						borrow(ctx, b, min(use(random.IntN(6)), forLoan), name, time.Duration(random.IntN(2000))*time.Millisecond)
+						borrow(ctx, b, min(use(random.IntN(6)), forLoan), name,
+							time.Duration(random.IntN(2000))*time.Millisecond)
 						cancel()
 						b.mu.Lock()
 						others := b.inUse[forOwn] + b.inUse[forLoan]
-						if others+b.inUse[forAdmission] > total || others > total-b.shares.admission || b.inUse[forLoan] > b.shares.lendable {
+						if others+b.inUse[forAdmission] > total || others > total-b.shares.admission ||
+							b.inUse[forLoan] > b.shares.lendable {
 							t.Errorf("seed %d: %v in use, of %+v", seed, b.inUse, b.shares)
 						}
 						b.mu.Unlock()

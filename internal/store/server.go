@@ -48,7 +48,8 @@ func (db *DB) Verify(ctx context.Context) error {
 		return unreachable(err)
 	}
 	if server.VersionNumber < oldestPostgres*10000 {
-		return fmt.Errorf("this is Postgres %s, and Onceward needs %d or later: upgrade the server", server.Version, oldestPostgres)
+		return fmt.Errorf("this is Postgres %s, and Onceward needs %d or later: upgrade the server",
+			server.Version, oldestPostgres)
 	}
 	db.behindPooler.Store(server.Pid != int64(conn.Conn.Conn().PgConn().PID()))
 	if server.IdleSessionMs > 0 {

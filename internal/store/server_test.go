@@ -106,7 +106,8 @@ func TestUnknownURLParameterIsNamed(t *testing.T) {
 func TestRecallCancelsTheStatement(t *testing.T) {
 	database := testbed.Database(t)
 	db, watcher := open(t, database+"&pool_max_conns=4"), testbed.Pool(t, database)
-	const sleepers = "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'"
+	const sleepers = "select count(*) from pg_stat_activity " +
+		"where datname = current_database() and wait_event = 'PgSleep'"
 	recalled := make(chan bool, 2)
 	for range db.Lendable() {
 		conn, err := db.Lend(t.Context(), "hanging")

@@ -66,7 +66,8 @@ func Open(ctx context.Context, url string) (*DB, error) {
 		return conn.IdleDuration > time.Duration(db.pingAfter.Load())
 	}
 	cfg.ConnConfig.ConnectTimeout = cmp.Or(cfg.ConnConfig.ConnectTimeout, 5*time.Second)
-	cfg.ConnConfig.RuntimeParams["application_name"] = cmp.Or(cfg.ConnConfig.RuntimeParams["application_name"], "onceward")
+	params := cfg.ConnConfig.RuntimeParams
+	params["application_name"] = cmp.Or(params["application_name"], "onceward")
 	dropReadOnly(cfg)
 	speakUTF8(cfg)
 	if db.Pool, err = pgxpool.NewWithConfig(ctx, cfg); err != nil {
@@ -121,7 +122,8 @@ func speakUTF8(cfg *pgxpool.Config) {
 }
 
 func refusesWrites(conn *pgconn.PgConn) bool {
-	return conn.ParameterStatus("in_hot_standby") == "on" || conn.ParameterStatus("default_transaction_read_only") == "on"
+	return conn.ParameterStatus("in_hot_standby") == "on" ||
+		conn.ParameterStatus("default_transaction_read_only") == "on"
 }
 
 // Close closes the pool, unless it is borrowed. It does not wait long for a server that is gone.
@@ -156,7 +158,8 @@ type Limits struct {
 // A zero limit becomes a long one, so that the role's own timeouts do not apply.
 func (db *DB) Work(limits Limits) BeginWorkParams {
 	statement := cmp.Or(limits.Statement, longestStatement)
-	return BeginWorkParams{Replica: db.Replica(), LockMs: Millis(cmp.Or(limits.Lock, statement)), StatementMs: Millis(statement)}
+	lock := cmp.Or(limits.Lock, statement)
+	return BeginWorkParams{Replica: db.Replica(), LockMs: Millis(lock), StatementMs: Millis(statement)}
 }
 
 // Tx runs fn in a durable READ COMMITTED transaction, and commits if it returns nil.
@@ -171,7 +174,8 @@ func (db *DB) Tx(ctx context.Context, limits Limits, fn func(*Queries) error) er
 
 // Snapshot runs fn in a read-only transaction whose statements all see the same moment.
 func (db *DB) Snapshot(ctx context.Context, fn func(*Queries) error) error {
-	return db.transact(ctx, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(q *Queries) error {
+	options := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
+	return db.transact(ctx, options, func(q *Queries) error {
 		if err := q.UseOwnTimeouts(ctx, Millis(longestStatement)); err != nil {
 			return err
 		}

@@ -17,7 +17,8 @@ var driverScheme = regexp.MustCompile(`(?i)^(jdbc:)?(postgres(ql)?|postgis|ecto)
 
 // otherDrivers lists, in lower case, the URL parameters that only tune another driver or its pool.
 var otherDrivers = strings.Fields(`
-	connection_limit pool_timeout socket_timeout statement_cache_size max_connection_lifetime max_idle_connection_lifetime
+	connection_limit pool_timeout socket_timeout statement_cache_size
+	max_connection_lifetime max_idle_connection_lifetime
 	pool pool_size checkout_timeout idle_timeout reaping_frequency encoding charset serverversion statement_limit
 	conn_max_age uselibpqcompat supa preparethreshold applicationname connecttimeout sockettimeout tcpkeepalive
 	keepalives keepalives_idle keepalives_interval keepalives_count fallback_application_name`)

@@ -13,7 +13,7 @@ import (
 func (t *Telemetry) registerMetrics() {
 	t.admissions = newFamily(t.registry, "admissions", "Events that reached admission, by what became of them.",
 		"source", "door", "status").timed(t.registry, "admission", "Time from an event's arrival to its commit.")
-	t.rejections = newFamily(t.registry, "rejections", "Requests that a door refused.", "source", "cause")
+	t.rejections = newFamily(t.registry, "rejections", "Webhooks that were refused.", "source", "cause")
 	t.attempts = newFamily(t.registry, "attempts", "Runs of a handler, by outcome.",
 		"handler", "outcome").timed(t.registry, "attempt", "Time that a run of a handler took.")
 	t.requests = newFamily(t.registry, "requests", "Requests to an Idempotency-Key API, by outcome.",
