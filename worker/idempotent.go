@@ -104,7 +104,7 @@ func (api API) settings() (*config.API, error) {
 		}
 	}
 	switch {
-	case slices.ContainsFunc(s.Methods, func(method string) bool { return !slices.Contains(config.KeyedMethods, method) }):
+	case slices.ContainsFunc(s.Methods, func(m string) bool { return !slices.Contains(config.KeyedMethods, m) }):
 		return nil, fmt.Errorf("the Methods are %q: choose from %q", api.Methods, config.KeyedMethods)
 	case slices.ContainsFunc(s.FreeOn, func(status int) bool { return status < 300 || status > 599 }):
 		return nil, fmt.Errorf("the FreeOn statuses are %v: choose from 300 to 599", api.FreeOn)

@@ -103,7 +103,8 @@ func (c *Catalog) registerAPIs(ctx context.Context, q *store.Queries, stored sto
 	for _, old := range stored.own {
 		heir := c.heir(old)
 		// Middleware that is forgotten registers afresh when its program starts.
-		if (heir != nil && heir.path != old.Path) || (isMiddleware(old) && slices.Contains(forget.Names, APIPrefix+old.Name)) {
+		forgotten := isMiddleware(old) && slices.Contains(forget.Names, APIPrefix+old.Name)
+		if forgotten || (heir != nil && heir.path != old.Path) {
 			if err := q.DropKeySpace(ctx, old.Deployment, old.Path); err != nil {
 				return err
 			}

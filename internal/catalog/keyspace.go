@@ -76,9 +76,9 @@ func (s storedSpaces) refuseTwin(space keySpace) error {
 	if _, known := s.at(space.path); known || !found {
 		return nil
 	}
-	return fmt.Errorf("the deployment %q has keys for an API %q that looks the same as this one. If %q is a new name for "+
-		"that deployment, add \"was: %[1]s\" to keep the keys. If it is another deployment, give this API another name",
-		twin.Deployment, twin.Name, s.deployment)
+	return fmt.Errorf("the deployment %q has keys for an API %q that looks the same as this one. "+
+		"If %q is a new name for that deployment, add \"was: %[1]s\" to keep the keys. "+
+		"If it is another deployment, give this API another name", twin.Deployment, twin.Name, s.deployment)
 }
 
 // register stores a key space, and fills in its API's Namespace.
@@ -118,7 +118,8 @@ func (s storedSpaces) names() (names []string) {
 
 // forgetAdvice ends the refusal of a change that would leave keys behind.
 func forgetAdvice(old storedSpace) string {
-	return fmt.Sprintf("so the retry of a request that it has seen would run again. If this is another deployment than %q, "+
-		"give it its own \"name\". Otherwise restore the setting or, once no client is retrying, accept that with: "+
+	return fmt.Sprintf("so the retry of a request that it has seen would run again. "+
+		"If this is another deployment than %q, give it its own \"name\". "+
+		"Otherwise restore the setting or, once no client is retrying, accept that with: "+
 		"onceward migrate --forget-keys %s", old.Deployment, APIPrefix+old.Name)
 }

@@ -37,7 +37,9 @@ func (m Middleware) divided() string {
 
 // RegisterMiddleware records all of a program's middleware, and gives the namespace of each name. It
 // refuses a change of Name, User or Scope after which old requests would pass as new.
-func RegisterMiddleware(ctx context.Context, db *store.DB, deployment, was string, declared []Middleware) (map[string]string, error) {
+func RegisterMiddleware(
+	ctx context.Context, db *store.DB, deployment, was string, declared []Middleware,
+) (map[string]string, error) {
 	spaces := middlewareSpaces(declared)
 	namespaces := map[string]string{}
 	return namespaces, db.Tx(ctx, store.Limits{Statement: 5 * time.Second}, func(q *store.Queries) error {
@@ -92,7 +94,8 @@ func (s storedSpaces) refuseReplacement(space keySpace, declared []keySpace) err
 		case !known && !remains:
 			return fmt.Errorf("the Name %q is gone and %q is new, %s", old.Name, space.api.Name, forgetAdvice(old))
 		case old.Path == space.path && !includes(old.Divided, space.divided) && !includes(space.divided, old.Divided):
-			return fmt.Errorf("the API %q had %s, and now has %s, %s", old.Name, old.Divided, space.divided, forgetAdvice(old))
+			return fmt.Errorf("the API %q had %s, and now has %s, %s",
+				old.Name, old.Divided, space.divided, forgetAdvice(old))
 		}
 	}
 	return nil

@@ -23,7 +23,8 @@ for (const [token, amount] of [["alice", 1], ["alice", 1], ["alice", 2], ["", 1]
 	try {
 		const answer = await fetch("%s/payments", {method: "POST", credentials: "include", headers, body: amount});
 		const body = await answer.json();
-		lines.push([answer.status, body.error?.code ?? body.id, answer.headers.get("Idempotent-Replayed")].join(" ").trim());
+		const replayed = answer.headers.get("Idempotent-Replayed");
+		lines.push([answer.status, body.error?.code ?? body.id, replayed].join(" ").trim());
 	} catch {
 		lines.push("hidden");
 	}
@@ -57,8 +58,9 @@ func TestPageOnAnotherOriginReadsTheGatewaysRefusals(t *testing.T) {
 		_, err := chromedp.Run(ctx, chromedp.Navigate(strings.Replace(site.URL, "127.0.0.1", host, 1)))
 		testbed.Must(t, err)
 		var got string
+		output := chromedp.Evaluate[string](`document.querySelector("output")?.textContent ?? ""`)
 		testbed.Eventually(t, "the page has its answers", func() bool {
-			got, err = chromedp.Run(ctx, chromedp.Evaluate[string](`document.querySelector("output")?.textContent ?? ""`))
+			got, err = chromedp.Run(ctx, output)
 			return err == nil && got != ""
 		})
 		if got != want {

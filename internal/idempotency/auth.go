@@ -37,7 +37,8 @@ func (rt *route) authenticate(x *exchange) *refusal {
 
 	call := newCall(x.r.Context(), rt.timeout)
 	defer call.end()
-	response, err := call.send(x.service.transport, &http.Request{Method: http.MethodGet, URL: rt.authURL, Header: header})
+	question := &http.Request{Method: http.MethodGet, URL: rt.authURL, Header: header}
+	response, err := call.send(x.service.transport, question)
 	if err != nil {
 		return authFailed.because(fmt.Errorf("auth_url: %w", err))
 	}

@@ -17,7 +17,8 @@ var harmlessTerms = setOf(`
 	accept charset content-type content-length content-encoding content-language content-md5 content-disposition digest
 	cache pragma if-match if-none if-modified if-unmodified if-range range prefer priority
 	connection keep-alive te transfer-encoding expect upgrade host origin referer referrer dnt gpc save-data early-data
-	user-agent sec-ch fetch-site fetch-mode fetch-dest fetch-user storage-access requested-with locale language timezone version platform
+	user-agent sec-ch fetch-site fetch-mode fetch-dest fetch-user storage-access requested-with
+	locale language timezone version
 	idempotency-key idempotency http-method method-override csrf-token xsrf-token csrftoken postman-token dpop nonce
 	date time timestamp timeout deadline sent-at request-start queue-start
 	retry retries retried attempt attempts redelivery sdk stainless telemetry api-client
@@ -29,7 +30,7 @@ var harmlessTerms = setOf(`
 
 // callerStems outweigh a harmless term elsewhere in the name, as in Cf-Access-Jwt-Assertion.
 var callerStems = strings.Fields(`auth token key secret pass cred sess cookie sig hmac jwt cert assert access otp
-	user uid mail login account tenant customer org owner member principal subject ident`)
+	pin code ticket user uid mail login account tenant customer org owner member principal subject ident`)
 
 // credentialWords name a credential wherever they stand in a header's name.
 var credentialWords = setOf("auth token key apikey secret password pass passcode pin otp session sessionid sid jwt")

@@ -13,13 +13,15 @@ import (
 var callerNames = strings.Fields(`X-Auth-Token X-Session-Id X-Functions-Key Ocp-Apim-Subscription-Key X-Shop-Pin Ticket
 	X-User-Id X-Forwarded-User X-Forwarded-Email X-Forwarded-Client-Cert X-Forwarded-Groups X-Client-Id X-Agent-Id
 	Cf-Access-Jwt-Assertion Cf-Access-Client-Id X-Vercel-Oidc-Token X-Amz-Security-Token X-Amzn-Oidc-Data
-	Stripe-Account X-Trace-User X_auth_token X-Request-Signature X-Sdk-Key`)
+	Stripe-Account X-Trace-User X_auth_token X-Request-Signature X-Sdk-Key X-One-Time-Code X-Platform-Id`)
 
-var harmlessNames = strings.Fields(`Traceparent Tracestate Baggage X-B3-Traceid X-B3-Sampled X-Amzn-Trace-Id Sentry-Trace
-	X-Cloud-Trace-Context X-Datadog-Parent-Id Uber-Trace-Id X-Request-Id X-Correlation-Id X-Ms-Client-Request-Id
+var harmlessNames = strings.Fields(`Traceparent Tracestate Baggage X-B3-Traceid X-B3-Sampled
+	X-Amzn-Trace-Id Sentry-Trace X-Cloud-Trace-Context X-Datadog-Parent-Id Uber-Trace-Id
+	X-Request-Id X-Correlation-Id X-Ms-Client-Request-Id
 	X-Retry-Count Retry-Attempt X-Attempt X-Envoy-Attempt-Count X-Stainless-Retry-Count Amz-Sdk-Request
 	X-Stripe-Client-Telemetry X-Stripe-Client-User-Agent Date X-Amz-Date X-Timestamp X-Request-Start User-Agent
-	Accept Accept-Language Referer Sec-Fetch-User Sec-Fetch-Storage-Access Sec-Ch-Ua X-Forwarded-For X-Real-Ip Forwarded Via Cf-Ray
+	Accept Accept-Language Referer Sec-Fetch-User Sec-Fetch-Storage-Access Sec-Ch-Ua
+	X-Forwarded-For X-Real-Ip Forwarded Via Cf-Ray
 	Cf-Connecting-Ip X-Amz-Cf-Id Postman-Token X-Csrf-Token Dpop X-App-Version`)
 
 func TestUsersWhoShareACookieAreNotOneCaller(t *testing.T) {

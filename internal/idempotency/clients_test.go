@@ -41,7 +41,8 @@ func TestStripesClientRaisesRefusalsAndRetriesIntoAReplay(t *testing.T) {
 		{"held", stripe.ErrorTypeIdempotency, "key-held"},
 	} {
 		_, err := pay(c.key, 2)
-		if raised, ok := errors.AsType[*stripe.Error](err); !ok || raised.Type != c.kind || raised.Code != c.code || raised.Msg == "" {
+		raised, ok := errors.AsType[*stripe.Error](err)
+		if !ok || raised.Type != c.kind || raised.Code != c.code || raised.Msg == "" {
 			t.Errorf("got %v, want %s %s", err, c.kind, c.code)
 		}
 	}
@@ -79,15 +80,18 @@ func TestHostAndLocation(t *testing.T) {
 			"https://bank.example/SELF": "https://bank.example/", "http://127.0.0.1:1/a": "http://127.0.0.1:1/a",
 		} {
 			target := path + "?to=" + to
-			for _, q := range []request{{method: "GET", target: target}, {key: to, target: target}, {key: to, target: target}} {
+			keyed := request{key: to, target: target}
+			for _, q := range []request{{method: "GET", target: target}, keyed, keyed} {
 				got := r.send(q).header
-				if !strings.HasPrefix(got.Get("Location"), want) || ("http://"+got.Get("Saw-Host") == r.url) != (path == "/kept") {
+				sawClients := "http://"+got.Get("Saw-Host") == r.url
+				if !strings.HasPrefix(got.Get("Location"), want) || sawClients != (path == "/kept") {
 					t.Errorf("%s %s gave %v, want the location %s", q.method, target, got, want)
 				}
 			}
 		}
 	}
-	got := r.send(request{method: "GET", target: "/payments?to=http://SELF/1", header: http.Header{"X-Forwarded-Proto": {"https"}}})
+	secure := http.Header{"X-Forwarded-Proto": {"https"}}
+	got := r.send(request{method: "GET", target: "/payments?to=http://SELF/1", header: secure})
 	if want := strings.Replace(r.url, "http", "https", 1) + "/1"; got.header.Get("Location") != want {
 		t.Errorf("behind TLS the location is %s, want %s", got.header.Get("Location"), want)
 	}

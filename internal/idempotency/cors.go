@@ -17,7 +17,7 @@ import (
 
 const (
 	allowOrigin      = "Access-Control-Allow-Origin"
-	allowCredentials = "Access-Control-Allow-Credentials" //nolint:gosec // A header's name.
+	allowCredentials = "Access-Control-Allow-Credentials"
 	exposeHeaders    = "Access-Control-Expose-Headers"
 	requestMethod    = "Access-Control-Request-Method"
 	// ownHeaders are the gateway's, which a page can read only if they are exposed.
@@ -104,7 +104,7 @@ func (rt *route) granted(x *exchange, mayAsk bool) http.Header {
 
 // fixedFor picks the origin from the setting's list, since a browser accepts only one.
 func (c *cors) fixedFor(origin string) http.Header {
-	for allowed := range strings.FieldsFuncSeq(c.fixed.Get(allowOrigin), func(r rune) bool { return r == ',' || r == ' ' }) {
+	for allowed := range strings.FieldsSeq(strings.ReplaceAll(c.fixed.Get(allowOrigin), ",", " ")) {
 		if allowed == "*" {
 			origin = allowed
 		}

@@ -134,7 +134,9 @@ func TestWhatEachOutcomeDoesToTheKey(t *testing.T) {
 					try(strconv.Itoa(status), status, "first", status, "replay", 1)
 				}
 			}
-			for key, status := range map[string]int{"400": 400, "401": 401, "403": 403, "422": 422, "423": 423, "429": 429, "503 later": 503} {
+			for key, status := range map[string]int{
+				"400": 400, "401": 401, "403": 403, "422": 422, "423": 423, "429": 429, "503 later": 503,
+			} {
 				try(key, status, "first", status, "first", 2)
 			}
 			for _, status := range []int{502, 503, 504} {
@@ -271,7 +273,8 @@ func TestReplicasThatRaceForFreedKeysAnswerEachOnce(t *testing.T) {
 			w.WriteHeader(http.StatusTooManyRequests)
 		}
 	})
-	second := &Gateway{service: NewService(ServiceOptions{DB: r.service.db, Log: zap.NewNop()}), routes: r.gateway.routes}
+	service := NewService(ServiceOptions{DB: r.service.db, Log: zap.NewNop()})
+	second := &Gateway{service: service, routes: r.gateway.routes}
 	replicas := []*rig{r, {t: t, url: serve(t, second.Wrap(http.NotFoundHandler()))}}
 	var clients sync.WaitGroup
 	for i := range 4 * keys {

@@ -32,7 +32,9 @@ func TestDeploymentsKeepTheirOwnKeys(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, nil)
 	api := func(receipt string) string {
-		upstream := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, receipt) }))
+		upstream := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = io.WriteString(w, receipt)
+		}))
 		return "\napis: {pay: {path: /payments, upstream: '" + upstream + "'}}"
 	}
 	expect := func(text, kind, receipt string) {
@@ -47,7 +49,8 @@ func TestDeploymentsKeepTheirOwnKeys(t *testing.T) {
 	expect(shop, "first", "shop")
 	expect("name: rides"+rides, "first", "rides")
 	expect(shop, "replay", "shop")
-	r.expectStored(recordHash("/payments/", "", "", "order-1"), event.NewKey("headers", "Authorization", "Bearer alice"))
+	alice := event.NewKey("headers", "Authorization", "Bearer alice")
+	r.expectStored(recordHash("/payments/", "", "", "order-1"), alice)
 
 	// The same API name at another path, with other rules, is no change to anyone's keys.
 	_, err := r.deploy("name: tours" + strings.Replace(hotel, "/payments", "/tours, scope: header.X-Tenant", 1))
@@ -75,7 +78,8 @@ func TestChangedMiddlewareIsRefusedWhileItHasKeys(t *testing.T) {
 			r.expect(request{key: "k"}, 201, "first")
 			// start is a later version of the program, which may also keep the middleware as it was.
 			start := func(keepsOld bool) (*Service, *rig) {
-				service, m := NewService(ServiceOptions{DB: r.service.db, Log: zap.NewNop()}), Middleware{API: config.DefaultAPI("shop")}
+				service := NewService(ServiceOptions{DB: r.service.db, Log: zap.NewNop()})
+				m := Middleware{API: config.DefaultAPI("shop")}
 				edit(&m)
 				later := &rig{t: t, url: serve(t, service.Guard(m)(http.HandlerFunc(created)))}
 				if keepsOld {
@@ -88,14 +92,16 @@ func TestChangedMiddlewareIsRefusedWhileItHasKeys(t *testing.T) {
 			changed.expect(request{key: "k"}, 503, "store-unavailable")
 			ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
 			defer cancel()
-			if err := service.Run(ctx); !errors.Is(err, catalog.ErrKeysLeftBehind) || !strings.Contains(err.Error(), "--forget-keys apis.shop") {
+			err := service.Run(ctx)
+			if !errors.Is(err, catalog.ErrKeysLeftBehind) || !strings.Contains(err.Error(), "--forget-keys apis.shop") {
 				t.Errorf("Run gave %v", err)
 			}
 			_, added := start(true)
 			added.expect(request{key: "other"}, 201, "first")
 
-			r.exec("delete from onceward.key_spaces where name = 'store'; update onceward.key_spaces set divided = 'no User and no Scope'")
-			_, err := r.deploy("{}", "apis.shop")
+			r.exec("delete from onceward.key_spaces where name = 'store'")
+			r.exec("update onceward.key_spaces set divided = 'no User and no Scope'")
+			_, err = r.deploy("{}", "apis.shop")
 			testbed.Must(t, err)
 			_, changed = start(false)
 			changed.expect(request{key: "k"}, 201, "first")

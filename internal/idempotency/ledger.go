@@ -38,7 +38,9 @@ type ledger struct {
 
 func newLedger(db *store.DB, log *zap.Logger) *ledger {
 	limit := groupcommit.Size{Items: 512, Bytes: 4 << 20}
-	return &ledger{log: log, changes: groupcommit.New(db, limit, writeChanges), lookups: groupcommit.New(db, limit, readHolders)}
+	return &ledger{
+		log: log, changes: groupcommit.New(db, limit, writeChanges), lookups: groupcommit.New(db, limit, readHolders),
+	}
 }
 
 // reservation asks for a key.
@@ -108,10 +110,11 @@ func (l *ledger) settle(x *exchange, s *settlement) error {
 }
 
 func (l *ledger) settleWithin(limit time.Duration, hash event.Key, s *settlement) error {
-	began := time.Now()
+	began, size := time.Now(), groupcommit.Size{Items: 1, Bytes: len(s.headers) + len(s.body)}
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, maxRetryPause) {
-		err := l.changes.Do(context.Background(), change{hash: hash, settle: s}, groupcommit.Size{Items: 1, Bytes: len(s.headers) + len(s.body)})
-		if waited := time.Since(began) + pause; err == nil || waited > limit || (waited > clientRetryLimit && l.closed.Load()) {
+		err := l.changes.Do(context.Background(), change{hash: hash, settle: s}, size)
+		waited := time.Since(began) + pause
+		if err == nil || waited > limit || (waited > clientRetryLimit && l.closed.Load()) {
 			return err
 		}
 		time.Sleep(pause)

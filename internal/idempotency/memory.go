@@ -60,7 +60,9 @@ func (s *responseShare) release() {
 
 // read reads a response until its end, or until it has more than limit bytes, and tells progress of
 // each piece. It waits for room until ctx ends. length is within the limit, or -1.
-func (s *responseShare) read(ctx context.Context, r io.Reader, length, limit int64, progress func([]byte)) ([]byte, error) {
+func (s *responseShare) read(
+	ctx context.Context, r io.Reader, length, limit int64, progress func([]byte),
+) ([]byte, error) {
 	first, most := int64(1<<10), limit+1
 	if length >= 0 {
 		first, most = min(length, freeBytes)+1, length+1

@@ -164,7 +164,8 @@ func (t *transaction) claim(ctx context.Context, tx store.Pipeline) error {
 	if x.key == "" {
 		return tx.Flush(ctx)
 	}
-	locked, err := tx.TryLockRequest(ctx, int64(binary.BigEndian.Uint64(x.hash[8:]))) //nolint:gosec // Any 64 bits will do.
+	lock := int64(binary.BigEndian.Uint64(x.hash[8:])) //nolint:gosec // Any 64 bits will do.
+	locked, err := tx.TryLockRequest(ctx, lock)
 	if err != nil {
 		return err
 	}
@@ -187,8 +188,8 @@ func (x *exchange) record(ctx context.Context, session *store.Session, next http
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("the handler panicked: %v", cause)
-			x.service.log.Error("a handler panicked", zap.String("api", x.policy.name), zap.String("request_id", x.requestID),
-				zap.ByteString("stack", debug.Stack()))
+			x.service.log.Error("a handler panicked", zap.String("api", x.policy.name),
+				zap.String("request_id", x.requestID), zap.ByteString("stack", debug.Stack()))
 		}
 	}()
 	w := &recorder{header: http.Header{}, share: &x.share}
@@ -219,8 +220,9 @@ func (t *transaction) commit(ctx context.Context, session *store.Session, a *ans
 			return rolledBack.because(err)
 		}
 		store.Queue(session.Pipeline, (*store.Queries).InsertAnsweredRequest, store.InsertAnsweredRequestParams{
-			Hash: x.hash, Fingerprint: x.fingerprint, Caller: x.caller, Credentials: x.credentials, TtlMs: p.ttl.Milliseconds(),
-			Api: p.api.Label(), Key: x.key, Method: event.Printable(x.r.Method, maxLabel), Path: x.path(),
+			Hash: x.hash, Fingerprint: x.fingerprint, Caller: x.caller, Credentials: x.credentials,
+			TtlMs: p.ttl.Milliseconds(),
+			Api:   p.api.Label(), Key: x.key, Method: event.Printable(x.r.Method, maxLabel), Path: x.path(),
 			UserID: event.Printable(x.user, maxLabel), RequestID: x.requestID,
 			Status:  int32(a.status), //nolint:gosec // Three digits.
 			Headers: x.storedHeader(a.header), Body: a.storedBody(p.maxResponse),

@@ -200,7 +200,8 @@ func TestMiddlewareRunsAtItsRolesIsolationAndLeavesNoSetting(t *testing.T) {
 	defer g.open()
 	r := startMiddleware(t, nil, func(w http.ResponseWriter, q *http.Request) {
 		var saw string
-		err := TxFrom(q.Context()).QueryRow(q.Context(), `select concat_ws(' ', current_setting('transaction_isolation'),
+		err := TxFrom(q.Context()).QueryRow(q.Context(), `select concat_ws(' ',
+			current_setting('transaction_isolation'),
 			nullif(current_setting('app.tenant', true), ''), set_config('app.tenant', 'own', false))`).Scan(&saw)
 		if err != nil {
 			t.Error(err)

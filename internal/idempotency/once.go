@@ -95,7 +95,8 @@ func (a *attempt) settlement(token int64, failure error) (s *settlement, outcome
 	case failure != nil:
 		s.reason = event.Printable(failure.Error(), maxText)
 	default:
-		s.fate, s.status = a.policy.fateOf(a.answer.status, a.received), int32(a.answer.status) //nolint:gosec // 3 digits.
+		s.fate = a.policy.fateOf(a.answer.status, a.received)
+		s.status = int32(a.answer.status) //nolint:gosec // Three digits.
 	}
 	switch {
 	case s.fate == keep:

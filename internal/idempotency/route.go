@@ -91,12 +91,14 @@ func newScope(texts []string) (func(*http.Request, *event.View) (string, error),
 	if err != nil || len(selectors) == 0 {
 		return nil, err
 	}
-	if slices.ContainsFunc(selectors, func(s event.Selector) bool { return s.Part == event.Subject }) {
-		return nil, errors.New("a request has no subject: select a header, a form field or a part of the body")
+	parts := []event.Part{event.Header, event.Query, event.Form, event.Body}
+	if i := slices.IndexFunc(selectors, func(s event.Selector) bool { return !slices.Contains(parts, s.Part) }); i >= 0 {
+		return nil, fmt.Errorf("a request has no %s: select from its header, query, form or body", selectors[i].Part)
 	}
 	return func(r *http.Request, view *event.View) (string, error) {
-		view.Header["Host"] = []string{strings.ToLower(r.Host)} // net/http takes it out of the header.
-		defer delete(view.Header, "Host")
+		// net/http takes the host out of the header, and selectors look for the query there.
+		view.Header = maps.Clone(view.Header)
+		view.Header["Host"], view.Header[event.QueryHeader] = []string{strings.ToLower(r.Host)}, []string{r.URL.RawQuery}
 		return selectors.ID(view)
 	}, nil
 }

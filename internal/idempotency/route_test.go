@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/event"
@@ -29,7 +30,8 @@ func TestRequestReachesTheUpstreamUnchanged(t *testing.T) {
 	}
 	for _, target := range []string{"/payments", "/payments/", "/payments/a%2Fb/%7e{c}|?b=2;c&a=%zz", "/payments//a.b/..c?", "/payments/é"} {
 		for _, method := range []string{"POST", "PUT", "GET"} {
-			got := r.expect(request{method: method, target: target, key: fmt.Sprintf("%s%x", method, target), body: "{ }", header: header}, 200, "first")
+			key := fmt.Sprintf("%s%x", method, target)
+			got := r.expect(request{method: method, target: target, key: key, body: "{ }", header: header}, 200, "first")
 			saw := fmt.Sprint(got.header)
 			if got.body != method+" "+target+" { }" || strings.Contains(saw, "/admin") || strings.Contains(saw, "h2c") ||
 				got.header.Get("Saw-X-Own") != "kept" || got.header.Get("Saw-Idempotency-Key") == "" {
@@ -101,6 +103,18 @@ func TestScopeSeparatesKeys(t *testing.T) {
 	r.expectCalls(3)
 }
 
+func TestScopeReadsTheQueryAndACompressedBody(t *testing.T) {
+	r := startGateway(t, "scope: [query.shop, body.account]", created)
+	pay := request{key: "k", target: "/payments?shop=a", body: `{"account":1}`}
+	r.expect(pay, 201, "first")
+	pay.body, pay.header = gzipped(pay.body, time.Time{}), http.Header{"Content-Encoding": {"gzip"}}
+	r.expect(pay, 201, "replay")
+	pay.target = "/payments?shop=b"
+	r.expect(pay, 201, "first")
+	pay.target = "/payments"
+	r.expect(pay, 400, "scope-missing")
+}
+
 func TestAuthURLNamesTheCaller(t *testing.T) {
 	var revoked atomic.Bool
 	expired := strings.Repeat("Your session has expired. ", 4000)
@@ -147,7 +161,7 @@ func TestBadSettingsNameTheirField(t *testing.T) {
 	for field, change := range map[string]func(*config.API){
 		"apis.b.upstream: write only": func(a *config.API) { a.Upstream = "http://127.0.0.1/v1" },
 		"apis.b.auth_url: remove":     func(a *config.API) { a.AuthURL = "http://me:hush@127.0.0.1" },
-		"apis.b.scope":                func(a *config.API) { a.Scope = config.Strings{"subject"} },
+		"apis.b.scope":                func(a *config.API) { a.Scope = config.Strings{"type"} },
 		"apis.b.path":                 func(a *config.API) { a.Path = "/A" },
 	} {
 		b := &config.API{Name: "b", Path: "/b", Upstream: "http://127.0.0.1"}

@@ -62,10 +62,12 @@ func NewService(options ServiceOptions) *Service {
 	log := options.Log.WithOptions(zap.WithCaller(false))
 	return &Service{
 		db: options.DB, log: log, telemetry: options.Telemetry,
-		middleware: registration{db: options.DB, deployment: cmp.Or(options.Deployment, config.DefaultName), was: options.Was},
-		ledger:     newLedger(options.DB, log),
-		transport:  outbound.NewTransport(idleConns),
-		bodies:     budget.New(sharedBodyBytes, smallBodyBytes), responses: newResponseMemory(),
+		middleware: registration{
+			db: options.DB, deployment: cmp.Or(options.Deployment, config.DefaultName), was: options.Was,
+		},
+		ledger:    newLedger(options.DB, log),
+		transport: outbound.NewTransport(idleConns),
+		bodies:    budget.New(sharedBodyBytes, smallBodyBytes), responses: newResponseMemory(),
 	}
 }
 

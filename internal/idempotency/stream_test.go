@@ -20,7 +20,7 @@ func (r *rig) openStream(ctx context.Context, key string) io.Reader {
 	r.t.Helper()
 	post, _ := http.NewRequestWithContext(ctx, http.MethodPost, r.url+"/payments", nil)
 	post.Header = http.Header{"Authorization": {"Bearer alice"}, keyHeader: {key}}
-	response, err := client.RoundTrip(post) //nolint:bodyclose // The cleanup closes it.
+	response, err := client.RoundTrip(post)
 	testbed.Must(r.t, err)
 	r.t.Cleanup(func() { _ = response.Body.Close() })
 	body := bufio.NewReader(response.Body)
@@ -109,7 +109,8 @@ func TestLargeResponsesTakeTurnsInMemoryAndAreAllStored(t *testing.T) {
 
 func TestResponseThatFindsNoMemoryStillReachesItsClient(t *testing.T) {
 	r := startGateway(t, "timeout: 6s", sized)
-	if memory := r.service.responses; !memory.stepwise.TryAcquire(stepwiseBytes) || !memory.whole.TryAcquire(wholeBytes) {
+	memory := r.service.responses
+	if !memory.stepwise.TryAcquire(stepwiseBytes) || !memory.whole.TryAcquire(wholeBytes) {
 		t.Fatal("the memory is not free")
 	}
 	var clients sync.WaitGroup
