@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -18,7 +19,7 @@ import (
 // After any other error the target may have acted.
 var ErrUnreached = errors.New("target not reached")
 
-// Transport never resends a POST or PATCH that may have arrived, follows no redirect and
+// Transport never resends a request that may have arrived, follows no redirect and
 // leaves encodings alone. Its errors do not contain the URL, which may hold a secret.
 type Transport struct {
 	inner *http.Transport
@@ -59,7 +60,15 @@ func (t *Transport) Send(ctx context.Context, request *http.Request) (*http.Resp
 		GetConn: func(string) { connected.Store(false) },
 		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
 	})
-	response, err := t.inner.RoundTrip(request.WithContext(ctx))
+	request = request.WithContext(ctx)
+	switch request.Method {
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+		// net/http resends these unless they have a body that it cannot rewind. It sends an empty one as none.
+		if request.GetBody = nil; request.Body == nil || request.Body == http.NoBody {
+			request.Body = io.NopCloser(strings.NewReader(""))
+		}
+	}
+	response, err := t.inner.RoundTrip(request)
 	// net/http gives this text only for a connection that it closed before any write.
 	if err != nil && (!connected.Load() || err.Error() == "http: server closed idle connection") {
 		return nil, fmt.Errorf("%w: %w", ErrUnreached, err)
