@@ -50,7 +50,7 @@ func openShop(t *testing.T, token string) shop {
 		case strings.Contains(string(body), "acct_slow"):
 			http.Error(w, "the mail server did not answer in time", http.StatusGatewayTimeout)
 		case strings.Contains(string(body), "<script>"):
-			http.Error(w, markup, http.StatusConflict)
+			http.Error(w, markup, http.StatusUnprocessableEntity)
 		default:
 			fmt.Fprint(w, `{"id":"pay_8Kq2","status":"succeeded"}`)
 		}

@@ -109,7 +109,7 @@ func effectDigest(h *config.Handler) string {
 			target = address.Host + address.Path
 		}
 	case h.Publish != nil:
-		target = h.Publish.Subject
+		target = string(h.Publish.Subject)
 	}
 	return digestOf(fmt.Append(nil, h.SQL, h.Params, target))
 }

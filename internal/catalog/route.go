@@ -46,6 +46,7 @@ func compileHandler(settings *config.Handler) (*Handler, error) {
 	}
 	// The handler reports a selector that is wrong when it is built.
 	h.reads, _ = event.ParseSelectors(slices.Sorted(maps.Values(settings.Params)))
+	h.reads = append(h.reads, settings.Placeholders()...)
 	return h, nil
 }
 
@@ -164,6 +165,12 @@ func (r *sourceRouting) countTakers(handler int32, eventType string, view *event
 // Wants evaluates the handler's "when".
 func (h *Handler) Wants(view *event.View) (bool, error) {
 	_, matched, err := h.match(view.Type, view)
+	return matched, err
+}
+
+// Takes reports whether this file's rule matches an event. An error would make the event a dead letter.
+func (h *Handler) Takes(e *event.Event) (bool, error) {
+	_, matched, err := h.match(e.Type, e.View())
 	return matched, err
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/placeholder"
 )
 
 // publishedStream takes the subjects of publish handlers that no source's stream covers.
@@ -47,8 +48,11 @@ func devStreams(cfg *config.Config) map[string][]string {
 	}
 	taken := slices.Concat(slices.Collect(maps.Values(streams))...)
 	for _, h := range cfg.Handlers {
-		if h.Publish != nil && !covers(taken, h.Publish.Subject) {
-			streams[publishedStream] = addSubject(streams[publishedStream], h.Publish.Subject)
+		if h.Publish == nil {
+			continue
+		}
+		if subject, err := placeholder.ParseSubject(string(h.Publish.Subject)); err == nil && !covers(taken, subject.Filter()) {
+			streams[publishedStream] = addSubject(streams[publishedStream], subject.Filter())
 		}
 	}
 	return streams

@@ -23,6 +23,8 @@ type Config struct {
 	lines map[string]int
 	// absent holds the keys left empty for want of a variable.
 	absent map[string]bool
+	// variables has, for each handler, what its templates took from ${...}.
+	variables map[string]Secrets
 }
 
 // Admin is the listener of the console, the API and the metrics.

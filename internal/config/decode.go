@@ -26,12 +26,19 @@ type decoder struct {
 // defaulter is a section that has defaults. They are set first, so that a zero in the file is seen and judged.
 type defaulter interface{ setDefaults() }
 
-func (d *decoder) decode(n *node, v reflect.Value, at key) {
+// overflows counts a value, and reports whether there are too many.
+func (d *decoder) overflows(n *node, at key) bool {
 	d.bytes += Size(len(n.text))
-	if d.values++; d.values > maxValues || d.bytes > 16*MaxFile {
-		if len(d.errs) == 0 {
-			d.addf(at, "aliases make the file larger than %d values or %s", maxValues, 16*MaxFile)
-		}
+	d.values++
+	over := d.values > maxValues || d.bytes > 16*MaxFile
+	if over && len(d.errs) == 0 {
+		d.addf(at, "aliases make the file larger than %d values or %s", maxValues, 16*MaxFile)
+	}
+	return over
+}
+
+func (d *decoder) decode(n *node, v reflect.Value, at key) {
+	if d.overflows(n, at) {
 		return
 	}
 	if v.Kind() == reflect.Pointer {
@@ -46,6 +53,8 @@ func (d *decoder) decode(n *node, v reflect.Value, at key) {
 	case n.shape == null:
 		// Taking it for the default would turn an unfinished `when:` or `auth_url:` into no check at all.
 		d.addf(at, "has no value: give one, in quotes if it starts with #, or remove the line")
+	case v.Type() == reflect.TypeFor[JSON]():
+		v.SetString(string(d.json(nil, n, at)))
 	case n.shape == scalar && v.Type() == reflect.TypeFor[NATS]():
 		d.scalar(n, v.FieldByName("URL"), at.sub("url"))
 	case v.Kind() == reflect.Slice:
@@ -156,11 +165,15 @@ func (d *decoder) scalar(n *node, v reflect.Value, at key) {
 		d.addf(at, "needs a single value: put it in quotes if it starts with [ or {, or holds a colon and a space")
 		return
 	}
-	if v.Type() == reflect.TypeFor[Secret]() && foreignReference.MatchString(n.text) {
+	isTemplate := v.Type() == reflect.TypeFor[Template]()
+	if (v.Type() == reflect.TypeFor[Secret]() || isTemplate && !hasPlaceholder(n.text)) && foreignReference.MatchString(n.text) {
 		d.addf(at, "looks like a variable, but would be taken as it stands: write ${NAME}")
 		return
 	}
 	text, err := expand(n.text, filepath.Dir(d.cfg.file))
+	if isTemplate {
+		text, err = d.template(n.text, at)
+	}
 	if _, unset := errors.AsType[*unsetError](err); unset && d.need == DatabaseOnly && onlyForServing(v.Type(), at) {
 		d.cfg.absent[dotted(at)] = true
 		return
@@ -181,7 +194,8 @@ func onlyForServing(t reflect.Type, at key) bool {
 	case "nats", "listen", "admin":
 		return true
 	}
-	return t == reflect.TypeFor[Secret]() || at[0] == "sources" && (at[2] == "public_url" || at[2] == "webhook_id" || at[2] == "topics")
+	return t == reflect.TypeFor[Secret]() || t == reflect.TypeFor[Template]() ||
+		at[0] == "sources" && (at[2] == "public_url" || at[2] == "webhook_id" || at[2] == "topics")
 }
 
 func setScalar(v reflect.Value, text string) error {

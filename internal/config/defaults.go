@@ -31,6 +31,7 @@ func (c *Config) derive() {
 	c.Retention.Payloads = min(c.Retention.Payloads, c.Retention.Keys)
 	for name, h := range c.Handlers {
 		h.derive(c, name)
+		h.deriveTarget(c.variables[name])
 	}
 	for name, a := range c.APIs {
 		a.derive(name)

@@ -105,8 +105,7 @@ func (v *validator) effect(at key, h *Handler) {
 	case h.HTTP != nil:
 		v.http(at.sub("http"), h.HTTP)
 	case h.Publish != nil:
-		v.needsNATS(at.sub("publish"))
-		v.subject(at.sub("publish", "subject"), h.Publish.Subject, false)
+		v.publish(at.sub("publish"), h.Publish)
 	}
 }
 

@@ -66,7 +66,7 @@ func (g Given) Parse(name string, text []byte, need Need) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	cfg := &Config{file: name, lines: map[string]int{}, absent: map[string]bool{}}
+	cfg := &Config{file: name, lines: map[string]int{}, absent: map[string]bool{}, variables: map[string]Secrets{}}
 	cfg.setDefaults()
 	d := decoder{problems: problems{cfg: cfg}, need: need, skip: map[string]bool{
 		"database": g.Database != "", "nats": g.NATS != "", "listen": g.Listen != "", "admin.listen": g.AdminListen != "",

@@ -78,7 +78,8 @@ func TestValuesAndDefaults(t *testing.T) {
 		Retention: config.Retention{Keys: 2 * day, Payloads: 2 * day},
 	})
 	equal(t, cfg.Handlers["receipt"], &config.Handler{
-		Name: "receipt", Source: "shop", After: "ledger", HTTP: &config.HTTP{URL: "http://app/receipts", RetryOn: []int{500}},
+		Name: "receipt", Source: "shop", After: "ledger", HTTP: &config.HTTP{URL: "http://app/receipts", RetryOn: []int{500},
+			Variables: config.Secrets{"http://app"}},
 		Timeout: config.Duration(30 * time.Second), Concurrency: 16, Rate: 2, Breaker: new(true),
 		Retry: config.Retry{Attempts: 20, First: config.Duration(5 * time.Second), Max: day / 4},
 	})

@@ -103,6 +103,8 @@ func (g generator) describe(t reflect.Type, path string) *schema {
 		return orVariable(number+` ?([kKmMgG]i?)?[bB]?`, "integer")
 	case t == reflect.TypeFor[config.Rate]():
 		return orVariable(number + ` ?/ ?(s|sec|second|m|min|minute|h|hour|d|day)`)
+	case t == reflect.TypeFor[config.JSON]():
+		return &schema{}
 	case path == "sources.provider":
 		return &schema{AnyOf: []*schema{{Enum: provider.Names()}, {Type: []string{"string"}, Pattern: `\$\{`}}}
 	}

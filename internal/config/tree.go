@@ -27,6 +27,8 @@ type node struct {
 	shape   shape
 	text    string
 	entries []entry
+	// json is set for a number, true, false or null that stands without quotes.
+	json string
 }
 
 // entry is a key of a mapping or an item of a list.
@@ -122,8 +124,12 @@ func (b *treeBuilder) checkTokens(tokens token.Tokens) {
 
 func (b *treeBuilder) build(syntax ast.Node) *node {
 	switch n := syntax.(type) {
-	case nil, *ast.NullNode:
+	case nil:
 		return &node{}
+	case *ast.NullNode:
+		if n.Token.Type == token.NullType {
+			return &node{json: "null"}
+		}
 	case *ast.AnchorNode:
 		value := b.build(n.Value)
 		b.anchors[n.Name.GetToken().Value] = value
@@ -135,7 +141,9 @@ func (b *treeBuilder) build(syntax ast.Node) *node {
 		b.fail(n.Start, `a value that starts with * is a YAML alias, and this one has no anchor: put a glob in quotes, as in "*.created"`)
 	case *ast.TagNode:
 		if n.Start.Value == "!!str" {
-			return b.build(n.Value)
+			text := *b.build(n.Value)
+			text.json = ""
+			return &text
 		}
 		b.fail(n.Start, "a value that starts with ! is a YAML tag: put it in quotes")
 	case *ast.MappingKeyNode:
@@ -151,11 +159,20 @@ func (b *treeBuilder) build(syntax ast.Node) *node {
 	case *ast.LiteralNode:
 		return &node{shape: scalar, text: n.Value.Value}
 	case *ast.StringNode:
+		if n.Token.Type == token.StringType {
+			return plainScalar(n.Value)
+		}
 		return &node{shape: scalar, text: n.Value}
 	default:
-		return &node{shape: scalar, text: n.GetToken().Value}
+		return plainScalar(n.GetToken().Value)
 	}
 	return &node{}
+}
+
+var jsonScalar = regexp.MustCompile(`^(?i:true|false|-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?)$`)
+
+func plainScalar(text string) *node {
+	return &node{shape: scalar, text: text, json: strings.ToLower(jsonScalar.FindString(text))}
 }
 
 // mapping lets a mapping's own keys win over merged ones, wherever << stands.

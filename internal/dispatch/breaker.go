@@ -32,6 +32,9 @@ type breaker struct {
 	streak    []*result
 	probeWait time.Duration
 	nextProbe time.Time
+	// While halts exceeds resumed no attempt runs, and the target is probed without an event.
+	halts, resumed int
+	nextHalt       chan struct{}
 }
 
 // conclude passes a result through the breaker and the retry schedule. If it opens the breaker,
@@ -86,7 +89,8 @@ func (b *breaker) observe(res *result, now time.Time) (spared bool, revived []*r
 func (b *breaker) completesStreak(res *result) bool {
 	outages := 0
 	for _, failed := range append(slices.Clip(b.streak), res) {
-		if failed.Health != handler.Failing {
+		// Refusals that differ are more likely the events' own.
+		if failed.Health != handler.Failing && (failed.Refusal == 0 || failed.Refusal == res.Refusal) {
 			outages++
 		}
 	}
@@ -115,11 +119,13 @@ func (b *breaker) delayProbe(res *result, now time.Time) {
 }
 
 // limit is how many attempts may run at once: all slots, or one probe. If it is 0, the next
-// probe may start after the wait.
+// probe may start after the wait, or if that is 0 too, when the queue is next notified.
 func (b *breaker) limit(slots int, now time.Time) (limit int, wait time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch {
+	case b.halts > b.resumed:
+		return 0, 0
 	case !b.open:
 		return slots, 0
 	case now.Before(b.nextProbe):

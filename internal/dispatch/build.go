@@ -25,9 +25,9 @@ func (d *Dispatcher) newRunner(h *catalog.Handler) (r *runner, err error) {
 		r.mode = batched
 		r.sql, err = handler.NewSQL(settings)
 	case settings.HTTP != nil:
-		r.caller, err = handler.NewHTTP(settings, d.Telemetry)
+		r.caller, err = handler.NewHTTP(settings, h.Source.Config, d.Telemetry)
 	case settings.Publish != nil:
-		r.caller, err = handler.NewPublish(settings, h.Source.Config.JetStream, d.JetStream, d.Telemetry)
+		r.caller, err = handler.NewPublish(settings, h.Source.Config, d.JetStream, d.Telemetry)
 	case binding.Tx != nil:
 		r.mode, r.inTx = ownTransaction, binding.Tx
 	case binding.Call != nil && settings.Isolation != "":

@@ -99,7 +99,7 @@ func (d *Dispatcher) HandlerIDs() []int32 { return d.idsWhere(func(*runner) bool
 
 // OpenBreakers lists the handlers whose circuit breaker is open on this replica.
 func (d *Dispatcher) OpenBreakers() []int32 {
-	return d.idsWhere(func(r *runner) bool { return r.breaker.isOpen() })
+	return d.idsWhere(func(r *runner) bool { return r.breaker.isOpen() || r.breaker.isHalted() })
 }
 
 func (d *Dispatcher) idsWhere(keep func(*runner) bool) []int32 {

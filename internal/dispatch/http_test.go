@@ -34,7 +34,8 @@ func misbehave(w http.ResponseWriter, r *http.Request, id string, nth int) {
 
 func TestHTTPOutcomeTable(t *testing.T) {
 	t.Parallel()
-	retried, doubtful := []string{"408", "425", "429", "503+after", "409", "507"}, []string{"500", "502", "503", "hang", "reset"}
+	retried := []string{"302", "307", "401", "404", "408", "409", "410", "425", "429", "503+after", "507"}
+	doubtful := []string{"500", "502", "503", "hang", "reset"}
 	for _, idempotent := range []bool{false, true} {
 		t.Run(fmt.Sprint("idempotent ", idempotent), func(t *testing.T) {
 			t.Parallel()
@@ -42,14 +43,14 @@ func TestHTTPOutcomeTable(t *testing.T) {
 			s := testbed.Start(t, shop+fmt.Sprintf(`
   forward:
     source: shop
-    http: {url: %q, retry_on: [409, 507], headers: {Authorization: Bearer hunter2hunter2}}
+    http: {url: %q, retry_on: [410, 507], final_on: [400], headers: {Authorization: Bearer hunter2hunter2}}
     idempotent: %v
     breaker: false
     timeout: 3s
     %s
 `, app.URL, idempotent, quickRetry))
-			wantCalls := map[string]int{"200": 1, "204": 1, "302": 1, "307": 1, "404": 1}
-			wantDead := []string{"302 failed 1", "307 failed 1", "404 failed 1"}
+			wantCalls := map[string]int{"200": 1, "204": 1, "400": 1, "413": 1, "415": 1, "422": 1}
+			wantDead := []string{"400 failed 1", "413 failed 1", "415 failed 1", "422 failed 1"}
 			for _, id := range retried {
 				wantCalls[id] = 2
 			}
@@ -85,7 +86,7 @@ func TestAForwardNamesItsEventAndKeepsItsKey(t *testing.T) {
 	app := newTarget(t, misbehave).start()
 	handlers := fmt.Sprintf("  forward: {source: shop, http: {url: %q, secret: whsec_c2VjcmV0c2VjcmV0c2VjcmV0c2VjcmV0}}\n", app.URL)
 	s := testbed.Start(t, shop+handlers)
-	body := "{ \"id\" : \"404\",\r\n\"type\":\"é\" }\n"
+	body := "{ \"id\" : \"422\",\r\n\"type\":\"é\" }\n"
 	s.Post("shop", []byte(body), http.Header{"Content-Type": {"application/x-own"}, "Cookie": {"private"}})
 	post(t, s, "200", "")
 	s.AwaitIdle()
@@ -95,7 +96,7 @@ func TestAForwardNamesItsEventAndKeepsItsKey(t *testing.T) {
 	s.Restart()
 	s.Output("dead", "replay", "--handler", "relay", "--yes")
 	s.AwaitIdle()
-	calls := app.callsOf("404")
+	calls := app.callsOf("422")
 	if len(calls) != 2 {
 		t.Fatalf("%d calls, want 2", len(calls))
 	}

@@ -3,6 +3,7 @@ package dispatch
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -99,12 +100,18 @@ func (r *runner) run(ctx context.Context) {
 	if !*r.handler.Config.Breaker {
 		r.breaker.close() // It may have been open before a reload turned it off.
 	}
+	var watching sync.WaitGroup
+	watching.Go(func() { r.watchOutages(ctx) })
+	if r.usesReceipts() {
+		watching.Go(func() { r.watchReceipts(ctx) })
+	}
 	if r.mode == batched {
 		r.awaitCheck(ctx)
 		newBatchLoop(r).run(ctx)
-		return
+	} else {
+		newLeaseLoop(r).run(ctx)
 	}
-	newLeaseLoop(r).run(ctx)
+	watching.Wait()
 	if caller, ok := r.caller.(interface{ CloseIdleConnections() }); ok {
 		caller.CloseIdleConnections()
 	}
@@ -227,7 +234,7 @@ func (r *runner) recheck(d *delivery) (handler.Verdict, bool) {
 func (r *runner) attempt(d *delivery) handler.Attempt {
 	return handler.Attempt{
 		Event: d.event, Number: int(d.Attempts) + 1, Replays: int(d.Replays),
-		IdempotencyKey: event.NewKey(string(d.event.Key[:]), r.handler.Scope).String(),
+		IdempotencyKey: handler.KeyOf(d.event, r.handler.Scope),
 		Doubt:          time.Duration(d.DoubtMs) * time.Millisecond,
 	}
 }

@@ -32,6 +32,8 @@ type result struct {
 	recorded bool
 	// exhausted is set when only the lack of attempts made it a dead letter.
 	exhausted bool
+	// guarded is set when the target's receipts make it safe to repeat a doubtful call.
+	guarded bool
 }
 
 func (res *result) ends() bool { return res.Outcome == handler.Done || res.Outcome == handler.Skipped }
@@ -54,17 +56,21 @@ func (r *runner) decide(res *result) {
 	inDoubt := r.mode == outsideCall && (res.MayHaveActed || res.DoubtMs > 0)
 	if res.Outcome == handler.Retry {
 		schedule := r.handler.Config.Retry
-		if res.exhausted = int(res.Attempts)+1 >= schedule.Attempts; res.exhausted {
+		if res.exhausted = r.isLastAttempt(res); res.exhausted {
 			res.Outcome = handler.Failed
 		} else if !res.Exact {
 			res.Wait = max(res.Wait, backoff(schedule, int(res.Attempts)))
 		}
 	}
 	// A bulk replay takes what failed, so nothing that may have happened may be called that.
-	if res.Outcome == handler.Failed && inDoubt && !r.handler.Config.Idempotent {
+	if res.Outcome == handler.Failed && inDoubt && !r.handler.Config.Idempotent && !res.guarded {
 		res.Outcome, res.exhausted = handler.InDoubt, false
 	}
 	res.MayHaveActed = inDoubt || res.Outcome == handler.InDoubt
+}
+
+func (r *runner) isLastAttempt(res *result) bool {
+	return int(res.Attempts)+1 >= r.handler.Config.Retry.Attempts
 }
 
 // backoff doubles with each attempt, less up to a fifth so that failures drift apart.

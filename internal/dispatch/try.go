@@ -25,14 +25,30 @@ func (r *runner) try(d *delivery, deadline time.Time) *result {
 		r.tryInTx(ctx, attempt, res)
 	case attempt.Doubt > 0 && !r.caller.Repeatable():
 		res.Verdict = handler.Verdict{Outcome: handler.InDoubt, Detail: "an earlier attempt may have had its effect, and the handler is no longer idempotent"}
+	case r.breaker.isHalted():
+		res.Verdict = postponed("the target went down before the call", 0)
 	default:
 		ctx, cancel := context.WithDeadline(ctx, end)
 		defer cancel()
-		res.Verdict = r.caller.Call(ctx, attempt)
+		r.call(ctx, attempt, res)
 	}
 	res.latency = time.Since(started)
 	span.End(string(res.Outcome), res.failure())
 	return res
+}
+
+func (r *runner) call(ctx context.Context, attempt handler.Attempt, res *result) {
+	if r.usesReceipts() {
+		r.callWithReceipts(ctx, attempt, res)
+	} else {
+		r.send(ctx, attempt, res)
+	}
+	r.spareLastAttempt(res)
+}
+
+func (r *runner) send(ctx context.Context, attempt handler.Attempt, res *result) {
+	res.Verdict = r.caller.Call(ctx, attempt)
+	r.haltIfDown(res.Verdict)
 }
 
 // tryInTx runs a Go handler in a transaction that has already recorded it as done, so even

@@ -45,6 +45,8 @@ const (
 	Answering
 	// Failing means an error that one event can easily cause, such as a violated constraint.
 	Failing
+	// Refusing means an answer that the event or the target may have caused, such as a 404.
+	Refusing
 	// Faulty means an error or a silence that this event may have caused.
 	Faulty
 	// Unavailable means a refusal that no event causes.
@@ -57,6 +59,10 @@ type Verdict struct {
 	// Detail is the error, or the target's answer.
 	Detail string
 	Health Health
+	// Refusal tells the answers of a Refusing target apart.
+	Refusal int
+	// Down means that the next call would likely end in doubt too. Unreached means that nothing was sent.
+	Down, Unreached bool
 	// MayHaveActed marks a retry of something that may have had its effect.
 	MayHaveActed bool
 	// Wait is the least time until the retry. With Exact it replaces the schedule.
@@ -69,6 +75,11 @@ type Caller interface {
 	Call(ctx context.Context, attempt Attempt) Verdict
 	// Repeatable reports whether Call may be given an attempt with a Doubt.
 	Repeatable() bool
+}
+
+// Prober is a Caller that can ask whether its target is up without sending an event.
+type Prober interface {
+	Probe(ctx context.Context) error
 }
 
 // The headers that say which event a forwarded or published message is.

@@ -6,21 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net"
 	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
-
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/outbound"
-	"github.com/onceward/onceward/internal/provider"
 	"github.com/onceward/onceward/internal/telemetry"
 )
 
@@ -29,170 +23,150 @@ const (
 	quotedAnswerSize = 300
 )
 
-// HTTP posts an event to a URL.
+// finalStatuses refuse the request itself, so no repair of the target makes a retry succeed.
+var finalStatuses = []int{
+	http.StatusGone, http.StatusRequestEntityTooLarge, http.StatusUnsupportedMediaType, http.StatusUnprocessableEntity,
+}
+
+// HTTP sends an event to a URL.
 type HTTP struct {
-	url        string
-	header     http.Header
-	retryOn    []int
+	*requests
+
+	settings   *config.HTTP
 	idempotent bool
-	signer     *provider.ForwardSigner
 	transport  *outbound.Transport
 	telemetry  *telemetry.Telemetry
-	// masker keeps our secrets out of the record when a target echoes them.
-	masker *strings.Replacer
 }
 
 // NewHTTP checks a handler's http settings.
-func NewHTTP(settings *config.Handler, tel *telemetry.Telemetry) (*HTTP, error) {
-	target, err := url.Parse(string(settings.HTTP.URL))
+func NewHTTP(settings *config.Handler, source *config.Source, tel *telemetry.Telemetry) (*HTTP, error) {
+	requests, err := newRequests(settings.HTTP, source)
 	if err != nil {
-		return nil, &config.FieldError{Field: "http", Err: errors.New("url must be like https://host/path")}
+		return nil, err
 	}
-	h := &HTTP{
-		header: http.Header{"User-Agent": {"Onceward"}}, retryOn: settings.HTTP.RetryOn, idempotent: settings.Idempotent,
+	return &HTTP{
+		requests: requests, settings: settings.HTTP, idempotent: settings.Idempotent,
 		transport: outbound.NewTransport(settings.Concurrency), telemetry: tel,
-	}
-	secrets := []string{string(settings.HTTP.Secret), target.RawQuery}
-	if password, _ := target.User.Password(); target.User != nil {
-		(&http.Request{Header: h.header}).SetBasicAuth(target.User.Username(), password)
-		secrets = append(secrets, password, strings.TrimPrefix(h.header.Get("Authorization"), "Basic "))
-		target.User = nil
-	}
-	h.url = target.String()
-	for name, secret := range settings.HTTP.Headers {
-		value := strings.TrimSpace(string(secret))
-		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
-			return nil, &config.FieldError{Field: "http", Err: fmt.Errorf("header %q has a character that HTTP does not allow, such as a line break", name)}
-		}
-		h.header.Set(name, value)
-		secrets = append(secrets, value[strings.LastIndexByte(value, ' ')+1:])
-	}
-	h.masker = newMasker(secrets)
-	if settings.HTTP.Secret != "" {
-		if h.signer, err = provider.NewForwardSigner(string(settings.HTTP.Secret)); err != nil {
-			return nil, &config.FieldError{Field: "http", Err: err}
-		}
-	}
-	return h, nil
+	}, nil
 }
 
-func newMasker(secrets []string) *strings.Replacer {
-	var pairs []string
-	for _, secret := range secrets {
-		if len(secret) >= 6 {
-			pairs = append(pairs, secret, "[secret]")
-		}
-	}
-	return strings.NewReplacer(pairs...)
-}
+// CloseIdleConnections is for a handler that has made its last call.
+func (h *HTTP) CloseIdleConnections() { h.transport.CloseIdleConnections() }
 
-// Repeatable implements Caller.
-func (h *HTTP) Repeatable() bool { return h.idempotent }
+// Repeatable implements Caller. With receipts, the dispatcher decides each doubtful call.
+func (h *HTTP) Repeatable() bool { return h.idempotent || h.settings.Receipts }
 
 // Call implements Caller.
 func (h *HTTP) Call(ctx context.Context, attempt Attempt) Verdict {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, h.url, bytes.NewReader(attempt.Body))
+	made, err := h.shape(attempt)
 	if err != nil {
-		return Verdict{Outcome: Failed, Detail: "the url cannot be used"}
+		return Verdict{Outcome: Failed, Detail: h.secrets.hide(err.Error(), nil)}
 	}
-	h.label(ctx, request.Header, attempt)
-	request.Host = h.header.Get("Host")
-	response, err := h.transport.Send(ctx, request)
+	h.telemetry.Inject(ctx, made.Header)
+	response, err := h.send(ctx, h.method, made)
 	switch {
 	case errors.Is(err, outbound.ErrUnreached):
-		return Verdict{Outcome: Retry, Health: Unavailable, Detail: err.Error()}
+		return Verdict{Outcome: Retry, Health: Unavailable, Unreached: true, Detail: h.secrets.hide(err.Error(), nil)}
 	case errors.Is(err, context.DeadlineExceeded):
-		return h.doubt(Verdict{Health: Faulty, Detail: "no answer within the timeout"}, "")
+		return h.doubt(Verdict{Health: Faulty, Down: true, Detail: "no answer within the timeout"}, 0)
 	case err != nil:
-		return h.doubt(Verdict{Health: Faulty, Detail: "no answer after sending: " + h.masker.Replace(withoutAddresses(err))}, "")
+		cause := h.quote(withoutAddresses(err), made)
+		return h.doubt(Verdict{Health: Faulty, Down: true, Detail: "no answer after sending: " + cause}, 0)
 	}
 	defer func() { _ = response.Body.Close() }()
 	// The status decides. The body is read to free the connection, and to quote it.
 	answer, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
-	return h.judge(response, answer)
-}
-
-func (h *HTTP) label(ctx context.Context, header http.Header, attempt Attempt) {
-	for name, values := range attempt.Header {
-		// A binary CloudEvent keeps its attributes in headers.
-		if (name == "Content-Type" || strings.HasPrefix(name, "Ce-")) && len(values) > 0 && httpguts.ValidHeaderFieldName(name) {
-			header[name] = []string{event.Printable(values[0], 4096)}
+	verdict := h.judge(response)
+	if verdict.Outcome != Done {
+		if text := h.quote(string(answer), made); text != "" {
+			verdict.Detail += `: "` + text + `"`
 		}
 	}
-	if header["Content-Type"] == nil {
-		header.Set("Content-Type", contentTypeOf(attempt.View()))
-	}
-	maps.Copy(header, h.header)
-	header[sourceHeader] = []string{attempt.Source}
-	header[idHeader] = []string{attempt.ID}
-	header[typeHeader] = []string{attempt.Type}
-	header[attemptHeader] = []string{strconv.Itoa(attempt.Number)}
-	header["Idempotency-Key"] = []string{attempt.IdempotencyKey}
-	if h.signer != nil {
-		h.signer.Sign(header, attempt.IdempotencyKey, time.Now(), attempt.Body)
-	}
-	h.telemetry.Inject(ctx, header)
-}
-
-// contentTypeOf labels a message that came without a type, as most JetStream messages do.
-func contentTypeOf(view *event.View) string {
-	if _, err := view.JSON(); err == nil && view.Form() == nil {
-		return "application/json"
-	}
-	return "application/octet-stream"
-}
-
-func (h *HTTP) judge(response *http.Response, answer []byte) Verdict {
-	status := response.StatusCode
-	verdict := Verdict{Health: healthOf(status), Detail: "HTTP " + strconv.Itoa(status)}
-	if status/100 == 2 {
-		verdict.Outcome = Done
-		return verdict
-	}
-	quoted := ""
-	if text := strings.Join(strings.Fields(h.masker.Replace(string(answer))), " "); text != "" {
-		quoted = `: "` + event.Printable(text, quotedAnswerSize) + `"`
-	}
-	wait, asked := outbound.RetryAfter(response.Header)
-	verdict.Wait = wait
-	switch {
-	case status == http.StatusRequestTimeout, status == http.StatusTooEarly, status == http.StatusTooManyRequests,
-		status == http.StatusServiceUnavailable && asked, slices.Contains(h.retryOn, status):
-		verdict.Outcome = Retry
-	case status/100 == 3:
-		verdict.Outcome = Failed
-		verdict.Detail += " (redirects are not followed: set url to the final address)"
-	case status/100 == 4:
-		verdict.Outcome = Failed
-	default:
-		verdict = h.doubt(verdict, fmt.Sprintf(", or retry_on: [%d] if this status means that it did nothing", status))
-	}
-	verdict.Detail += quoted
 	return verdict
 }
 
-// doubt settles a call that may have had its effect.
-func (h *HTTP) doubt(verdict Verdict, otherFix string) Verdict {
-	if h.idempotent {
+func (h *HTTP) send(ctx context.Context, method string, made request) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "", bytes.NewReader(made.Body))
+	if err != nil {
+		return nil, err
+	}
+	request.URL, request.Header, request.Host = made.url, made.Header, h.fixed.Get("Host")
+	return h.transport.Send(ctx, request)
+}
+
+// Probe implements Prober with a HEAD of the URL, as far as that is the same for every event.
+func (h *HTTP) Probe(ctx context.Context) error {
+	probe := request{url: h.url.Fixed(), Message: event.Message{Header: h.fixed.Clone()}}
+	if probe.url.User = nil; probe.Header["User-Agent"] == nil {
+		probe.Header.Set("User-Agent", "Onceward")
+	}
+	response, err := h.send(ctx, http.MethodHead, probe)
+	if err != nil {
+		return errors.New(h.quote(withoutAddresses(err), probe))
+	}
+	if _ = response.Body.Close(); meansDown(response.StatusCode) {
+		return fmt.Errorf("HTTP %d", response.StatusCode)
+	}
+	return nil
+}
+
+// meansDown reports a status that a proxy gives for a server that is not there.
+func meansDown(status int) bool {
+	return status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout
+}
+
+func (h *HTTP) quote(said string, made request) string {
+	text := h.secrets.quote(strings.Join(strings.Fields(said), " "), quotedAnswerSize+1, made.credentials)
+	return event.Printable(text, quotedAnswerSize)
+}
+
+func (h *HTTP) judge(response *http.Response) Verdict {
+	status := response.StatusCode
+	verdict := Verdict{Outcome: Done, Health: Answering, Detail: "HTTP " + strconv.Itoa(status)}
+	if status/100 == 2 {
+		return verdict
+	}
+	retried := slices.Contains(h.settings.RetryOn, status)
+	if !retried && (slices.Contains(finalStatuses, status) || slices.Contains(h.settings.FinalOn, status)) {
+		verdict.Outcome, verdict.Down = Failed, meansDown(status)
+		return verdict
+	}
+	wait, asked := outbound.RetryAfter(response.Header)
+	verdict.Outcome, verdict.Wait = Retry, wait
+	switch {
+	case meansDown(status):
+		verdict.Health, verdict.Down = Unavailable, true
+	case status == http.StatusTooManyRequests:
+		verdict.Health = Unavailable
+		return verdict
+	case status/100 == 3 || status/100 == 4:
+		if verdict.Health, verdict.Refusal = Refusing, status; status/100 == 3 {
+			verdict.Detail += " (redirects are not followed: set url to the final address)"
+		}
+		return verdict
+	default:
+		verdict.Health = Faulty
+	}
+	if retried || status == http.StatusServiceUnavailable && asked {
+		return verdict
+	}
+	return h.doubt(verdict, status)
+}
+
+// doubt settles a call that may have had its effect. The status is 0 if there was no answer.
+func (h *HTTP) doubt(verdict Verdict, status int) Verdict {
+	if h.Repeatable() {
 		verdict.Outcome, verdict.MayHaveActed = Retry, true
 		return verdict
 	}
-	if otherFix == "" {
-		otherFix = "; retry_on covers only statuses"
+	otherFix := "; retry_on covers only statuses"
+	if status != 0 {
+		otherFix = fmt.Sprintf(", or retry_on: [%d] if this status means that it did nothing", status)
 	}
 	verdict.Outcome = InDoubt
-	verdict.Detail += " (the target may have acted; to retry, set idempotent: true if it honours Idempotency-Key" + otherFix + ")"
+	verdict.Detail += " (the target may have acted; to retry, use receipts, or set idempotent: true if it honours " +
+		"Idempotency-Key" + otherFix + ")"
 	return verdict
-}
-
-func healthOf(status int) Health {
-	switch {
-	case status == http.StatusTooManyRequests, status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout:
-		return Unavailable
-	case status >= http.StatusInternalServerError:
-		return Faulty
-	}
-	return Answering
 }
 
 // withoutAddresses drops the port numbers that would put each error in a group of its own.

@@ -1,7 +1,10 @@
 package handler
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"errors"
 	"fmt"
 	"net/http"
@@ -13,11 +16,11 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/onceward/onceward/internal/broker"
 	"github.com/onceward/onceward/internal/config"
-	"github.com/onceward/onceward/internal/provider"
+	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/placeholder"
 	"github.com/onceward/onceward/internal/telemetry"
 )
 
@@ -26,31 +29,43 @@ const ackWait = 5 * time.Second
 
 // Publish sends an event to a JetStream subject.
 type Publish struct {
+	content
+
 	js         jetstream.JetStream
-	subject    string
+	subject    *placeholder.Subject
 	idempotent bool
-	own        *config.JetStream
-	telemetry  *telemetry.Telemetry
-	stream     atomic.Pointer[jetstream.StreamConfig]
+	// own is where the handler's source reads, or nil.
+	own       *config.JetStream
+	secrets   secrets
+	telemetry *telemetry.Telemetry
+	stream    atomic.Pointer[jetstream.StreamConfig]
 }
 
-// NewPublish checks a handler's publish settings. Own is its source's JetStream door, if any.
-func NewPublish(settings *config.Handler, own *config.JetStream, js jetstream.JetStream, tel *telemetry.Telemetry) (*Publish, error) {
-	p := &Publish{js: js, subject: settings.Publish.Subject, idempotent: settings.Idempotent, own: own, telemetry: tel}
-	var problem error
+// NewPublish checks a handler's publish settings.
+func NewPublish(
+	settings *config.Handler, source *config.Source, js jetstream.JetStream, tel *telemetry.Telemetry,
+) (*Publish, error) {
+	p := &Publish{js: js, idempotent: settings.Idempotent, own: source.JetStream, telemetry: tel}
+	p.secrets.add(settings.Publish.Variables...)
+	var contentErr, err error
+	p.content, contentErr = newContent(source, settings.Publish.JSON)
+	p.subject, err = placeholder.ParseSubject(string(settings.Publish.Subject))
 	switch {
-	case strings.HasPrefix(p.subject, "$"):
-		problem = fmt.Errorf("%q is one of the broker's own subjects: choose one such as review.orders", p.subject)
-	case own != nil && own.Subject != "" && server.SubjectMatchesFilter(p.subject, own.Subject):
-		problem = p.loop()
+	case err != nil || contentErr != nil:
+		err = cmp.Or(err, contentErr)
+	case strings.HasPrefix(p.subject.Filter(), "$"):
+		err = fmt.Errorf("%q is one of the broker's own subjects: choose one such as review.orders", p.subject.Filter())
+	case p.own != nil && p.own.Subject != "" && server.SubjectsCollide(p.subject.Filter(), p.own.Subject):
+		err = p.loop()
 	default:
 		return p, nil
 	}
-	return nil, &config.FieldError{Field: "publish", Err: problem}
+	return nil, &config.FieldError{Field: "publish", Err: err}
 }
 
 func (p *Publish) loop() error {
-	return fmt.Errorf("subject %q leads back into this handler's own source: publish to one that the source does not read", p.subject)
+	return fmt.Errorf("subject %q leads back into this handler's own source: publish to one that the source does not read",
+		p.subject.Filter())
 }
 
 // Repeatable implements Caller: Call itself refuses a repeat that the stream would not drop.
@@ -61,9 +76,17 @@ func (p *Publish) Call(ctx context.Context, attempt Attempt) Verdict {
 	started := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, ackWait)
 	defer cancel()
-	stream, err := p.findStream(ctx, attempt.Doubt > 0)
+	m, err := p.shape(attempt)
 	if err != nil {
-		return Verdict{Outcome: Retry, Health: Unavailable, Detail: fmt.Sprintf("no stream takes %s: %v", p.subject, err)}
+		return Verdict{Outcome: Failed, Detail: p.secrets.hide(err.Error(), nil)}
+	}
+	stream, err := p.findStream(ctx, m.Subject, attempt.Doubt > 0)
+	if err != nil {
+		verdict := Verdict{Outcome: Retry, Health: Unavailable, Detail: fmt.Sprintf("no stream takes %s: %v", m.Subject, err)}
+		if errors.Is(err, jetstream.ErrStreamNotFound) && m.Subject != p.subject.Filter() {
+			verdict.Health = Failing // Another event's subject may have a stream.
+		}
+		return verdict
 	}
 	if p.own != nil && p.own.Subject == "" && p.own.Stream == stream.Name {
 		return Verdict{Outcome: Failed, Detail: p.loop().Error()}
@@ -74,7 +97,9 @@ func (p *Publish) Call(ctx context.Context, attempt Attempt) Verdict {
 		return Verdict{Outcome: InDoubt, Detail: fmt.Sprintf(
 			"an earlier publish was not acknowledged, and the duplicate window of stream %s (%s) has passed", stream.Name, stream.Duplicates)}
 	}
-	ack, err := p.js.PublishMsg(ctx, p.message(ctx, attempt), jetstream.WithRetryAttempts(0))
+	p.telemetry.Inject(ctx, m.Header)
+	message := &nats.Msg{Subject: m.Subject, Header: natsHeader(m.Header), Data: m.Body}
+	ack, err := p.js.PublishMsg(ctx, message, jetstream.WithRetryAttempts(0))
 	if err == nil {
 		return Verdict{Outcome: Done, Health: Answering, Detail: ack.Stream + " " + strconv.FormatUint(ack.Sequence, 10)}
 	}
@@ -83,14 +108,15 @@ func (p *Publish) Call(ctx context.Context, attempt Attempt) Verdict {
 }
 
 // findStream asks the broker once, and again whenever the window decides something.
-func (p *Publish) findStream(ctx context.Context, fresh bool) (*jetstream.StreamConfig, error) {
+func (p *Publish) findStream(ctx context.Context, subject string, fresh bool) (*jetstream.StreamConfig, error) {
 	if err := broker.Connected(p.js); err != nil {
 		return nil, err
 	}
-	if known := p.stream.Load(); known != nil && !fresh {
+	takes := func(filter string) bool { return server.SubjectMatchesFilter(subject, filter) }
+	if known := p.stream.Load(); known != nil && !fresh && slices.ContainsFunc(known.Subjects, takes) {
 		return known, nil
 	}
-	name, err := p.js.StreamNameBySubject(ctx, p.subject)
+	name, err := p.js.StreamNameBySubject(ctx, subject)
 	if err != nil {
 		return nil, err
 	}
@@ -102,37 +128,37 @@ func (p *Publish) findStream(ctx context.Context, fresh bool) (*jetstream.Stream
 	return &stream.CachedInfo().Config, nil
 }
 
-func (p *Publish) message(ctx context.Context, attempt Attempt) *nats.Msg {
-	passed := make(http.Header, len(attempt.Header)+6)
-	for name, values := range attempt.Header {
-		if !isControl(name) && httpguts.ValidHeaderFieldName(name) {
-			passed[name] = values
-		}
+// shape makes an attempt's message. An error is the event's own, and no retry changes it.
+func (p *Publish) shape(attempt Attempt) (event.Message, error) {
+	view := attempt.View()
+	m, err := p.of(attempt.Event, view)
+	if err != nil {
+		return m, err
 	}
-	p.telemetry.Inject(ctx, passed)
-	header := make(nats.Header, len(passed)+4)
-	for name, values := range passed {
+	if m.Subject, err = p.subject.Fill(view); err != nil {
+		return m, fmt.Errorf("subject: %w", err)
+	}
+	maps.DeleteFunc(m.Header, func(name string, _ []string) bool { return isControl(name) })
+	nameEvent(m.Header, attempt.Event)
+	m.Header.Set(jetstream.MsgIDHeader, attempt.IdempotencyKey+"-"+strconv.Itoa(attempt.Replays))
+	return m, nil
+}
+
+func natsHeader(canonical http.Header) nats.Header {
+	header := make(nats.Header, len(canonical))
+	for name, values := range canonical {
 		// Names are case-sensitive in NATS, and these standards spell theirs in lower case.
 		if strings.HasPrefix(name, "Ce-") || name == "Traceparent" || name == "Tracestate" {
 			name = strings.ToLower(name)
 		}
 		header[name] = values
 	}
-	header.Set(sourceHeader, attempt.Source)
-	header.Set(idHeader, attempt.ID)
-	header.Set(typeHeader, attempt.Type)
-	header.Set(jetstream.MsgIDHeader, attempt.IdempotencyKey+"-"+strconv.Itoa(attempt.Replays))
-	return &nats.Msg{Subject: p.subject, Header: header, Data: attempt.Body}
+	return header
 }
 
-// isControl reports a header that commands the broker, its clients or the next source, or describes the last hop.
+// isControl reports a header that commands the broker or its clients.
 func isControl(name string) bool {
-	switch name {
-	case "Status", "Description", "Kv-Operation", "Connection", "Content-Length", "Content-Encoding", "Accept-Encoding", "Expect",
-		provider.SplitHeader:
-		return true
-	}
-	return strings.HasPrefix(name, "Nats-")
+	return name == "Status" || name == "Description" || name == "Kv-Operation" || strings.HasPrefix(name, "Nats-")
 }
 
 func (p *Publish) judge(err error, stream *jetstream.StreamConfig) Verdict {
