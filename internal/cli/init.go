@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"strconv"
 	"strings"
 
+	"github.com/onceward/onceward/internal/placeholder"
 	"github.com/onceward/onceward/internal/provider"
 )
 
@@ -15,13 +17,15 @@ var _ = register(groupTry, "init", "Write a short, commented onceward.yaml for a
 
 type initCmd struct {
 	Provider string `arg:"" help:"Who sends the webhooks."`
+	Forward  string `help:"Forward each event to this route of your application, which keeps the provider's own verifier." placeholder:"URL"`
 	Print    bool   `help:"Print the configuration, and write no file."`
 	Force    bool   `help:"Replace the file if it exists."`
 }
 
 func (*initCmd) Help() string {
 	return "Providers: " + strings.Join(provider.Names(), ", ") + ".\n\n" +
-		examples("onceward init stripe", "onceward init hmac --config partner.yaml", "onceward init github --print")
+		examples("onceward init stripe", "onceward init stripe --forward http://127.0.0.1:3000/webhooks/stripe",
+			"onceward init hmac --config partner.yaml", "onceward init github --print")
 }
 
 // starterSettings are the lines for what a provider needs besides its secret.
@@ -43,7 +47,9 @@ sources:
     provider: <name><settings>
 
 handlers:
-  record:
+`
+
+const recordHandler = `  record:
     source: <name>
     # types: ["order.*"]
     # This commits exactly once for each event. Put your own statement here, such as
@@ -55,6 +61,43 @@ handlers:
   #   http: {url: "http://127.0.0.1:3000/events"}
 `
 
+const forwardHandler = `  app:
+    source: <name>
+    http:
+      url: <url>
+<signing>
+      # For exactly-once database effects, and no dead letter after a crash or a deploy:
+      #   1. grant usage on schema onceward to your_app;
+      #   2. In its transaction, the route runs "select onceward.once($1)" with the request's
+      #      Idempotency-Key header, and acts only if that is true.
+      #   3. Turn on this line. Without step 2 it could repeat a call that has had its effect.
+      # receipts: true
+`
+
+// The two values of <signing>.
+const (
+	signAsProvider = `      # Each attempt is signed afresh with the source's secret, so the route's verifier accepts it.
+      as: provider`
+	signAsOnceward = `      # Only the provider has its private key, so the route must check a Standard Webhooks signature.
+      secret: ${FORWARD_SECRET}`
+)
+
+// handlers gives the lines below "handlers:".
+func (c *initCmd) handlers(guide provider.Guide) (string, error) {
+	if c.Forward == "" {
+		return recordHandler, nil
+	}
+	target := strings.TrimSpace(c.Forward)
+	if _, err := placeholder.ParseURL(target); err != nil {
+		return "", fmt.Errorf("--forward: %w", err)
+	}
+	signing := signAsProvider
+	if guide.KeyPair != "" {
+		signing = signAsOnceward
+	}
+	return strings.NewReplacer("<url>", strconv.Quote(target), "<signing>", signing).Replace(forwardHandler), nil
+}
+
 func (c *initCmd) Run(env *environment) error {
 	name := strings.ToLower(strings.TrimSpace(c.Provider))
 	guide, err := provider.GuideTo(cmp.Or(name, "?"))
@@ -62,7 +105,11 @@ func (c *initCmd) Run(env *environment) error {
 		return errors.Unwrap(err)
 	}
 	fill := strings.NewReplacer("<name>", name, "<NAME>", strings.ToUpper(strings.ReplaceAll(name, "-", "_")))
-	text := fill.Replace(strings.Replace(starter, "<settings>", sourceSettings(guide), 1))
+	handlers, err := c.handlers(guide)
+	if err != nil {
+		return err
+	}
+	text := fill.Replace(strings.Replace(starter, "<settings>", sourceSettings(guide), 1) + handlers)
 	if c.Print {
 		_, err := fmt.Fprint(env.stdout, text)
 		return err
@@ -73,7 +120,7 @@ func (c *initCmd) Run(env *environment) error {
 	} else if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(env.stdout, "Wrote %s. To try it with nothing else set up:\n\n%s", path, fill.Replace(trialSteps(guide, env.flags.Config)))
+	_, err = fmt.Fprintf(env.stdout, "Wrote %s. To try it with nothing else set up:\n\n%s", path, fill.Replace(c.trialSteps(guide, env.flags.Config)))
 	return err
 }
 
@@ -106,13 +153,18 @@ func sourceSettings(guide provider.Guide) string {
 	return strings.ReplaceAll(strings.Join(lines, "\n"), "\n", "\n    ")
 }
 
-func trialSteps(guide provider.Guide, file string) string {
+func (c *initCmd) trialSteps(guide provider.Guide, file string) string {
 	var steps []string
 	send := "onceward send <name> --times 3"
 	switch {
 	case guide.KeyPair != "":
 		steps = append(steps, "openssl genpkey "+guide.KeyPair+" -out trial-key.pem", `export <NAME>_SECRET="$(openssl pkey -in trial-key.pem -pubout)"`)
 		send += " --key trial-key.pem"
+		if c.Forward != "" {
+			steps = append(steps, `export FORWARD_SECRET="whsec_$(openssl rand -base64 32)"`)
+		}
+	case guide.TrialSecret != "" && c.Forward != "":
+		steps = append(steps, "export <NAME>_SECRET="+guide.TrialSecret+"    # or the one that your application has")
 	case guide.TrialSecret != "":
 		steps = append(steps, "export <NAME>_SECRET="+guide.TrialSecret)
 	}

@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/onceward/onceward/internal/catalog"
+	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/handler"
+	"github.com/onceward/onceward/internal/operate"
+)
+
+var _ = register(groupTry, "preview", "Show what a handler would send or bind, and do nothing.", &previewCmd{})
+
+type previewCmd struct {
+	Handler string `arg:"" help:"The handler."`
+	ID      string `arg:"" help:"The ID of a stored event. Default: a made-up event." optional:""`
+
+	File    string   `help:"A body to use in place of a stored event, or - for standard input." placeholder:"FILE"`
+	Header  []string `help:"A header of that body." placeholder:"'NAME: VALUE'" sep:"none" short:"H"`
+	Query   string   `help:"The query that it came with, such as shop=north."`
+	Subject string   `help:"The subject that it came on."`
+	JSON    bool     `help:"Print one JSON object for each event."`
+}
+
+func (*previewCmd) Help() string {
+	return "Secrets and signatures are masked. It fails where the event would become a dead letter before anything is sent. " +
+		"Only a stored event needs the database.\n\n" +
+		examples("onceward preview crm evt_123", "onceward preview crm --file invoice.json", "onceward preview crm")
+}
+
+// previewed is one event's preview.
+type previewed struct {
+	EventID string `json:"event_id"`
+	// Matches is false if the handler's types or when leave the event out.
+	Matches bool `json:"matches"`
+	*handler.Preview
+}
+
+func (c *previewCmd) Run(ctx context.Context, env *environment) error {
+	if c.ID != "" && (c.File+c.Query+c.Subject != "" || len(c.Header) > 0) {
+		return errors.New("a stored event is used as it is: leave out either its ID, or --file and what goes with it")
+	}
+	cfg, err := env.load(config.Everything)
+	if err != nil {
+		return err
+	}
+	compiled, err := catalog.Compile(cfg)
+	if err != nil {
+		return err
+	}
+	h := compiled.Handlers[c.Handler]
+	if h == nil {
+		known := slices.Collect(maps.Keys(cfg.Handlers))
+		return fmt.Errorf("%s has no handler %q: %s", cfg.File(), c.Handler, config.Suggest(c.Handler, known))
+	}
+	preview, err := handler.NewPreviewer(h.Config, h.Source.Config)
+	if err != nil {
+		return cfg.Locate(err, "handlers", h.Name)
+	}
+	events, scope := []*event.Event(nil), h.Name
+	if c.ID != "" {
+		events, scope, err = c.stored(ctx, env, h.Source.Name)
+	} else {
+		events, err = c.given(env, h.Source)
+	}
+	if err != nil {
+		return err
+	}
+	for _, e := range events {
+		result := previewed{EventID: e.ID}
+		if result.Matches, err = h.Takes(e); result.Matches && err == nil {
+			result.Preview = new(handler.Preview)
+			*result.Preview, err = preview(handler.Attempt{Event: e, Number: 1, IdempotencyKey: handler.KeyOf(e, scope)})
+		}
+		if err != nil {
+			return fmt.Errorf("%s would become a failed dead letter: %w", e.ID, err)
+		}
+		if !c.JSON {
+			result.print(env.stdout, h.Name)
+		} else if err := writeJSON(env.stdout, result); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// stored also gives the handler's first name, which its Idempotency-Keys are made with.
+func (c *previewCmd) stored(ctx context.Context, env *environment, source string) ([]*event.Event, string, error) {
+	w, err := env.open(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	o := operate.New(operate.Options{DB: w.db, Catalog: w.catalog})
+	page, err := o.Events(ctx, operate.Filter{Source: source, IDs: []string{c.ID}}, operate.Paging{})
+	if err != nil {
+		return nil, "", err
+	}
+	var seqs []int64
+	for _, e := range page.Items {
+		if !e.Erased {
+			seqs = append(seqs, e.Seq)
+		}
+	}
+	if len(seqs) == 0 {
+		return nil, "", fmt.Errorf("the source %s has no stored body for %q: choose an event from `onceward events list`, "+
+			"or give a body with --file", source, c.ID)
+	}
+	events, err := w.db.Queries.Events(ctx, seqs)
+	return events, cmp.Or(w.catalog.Handlers[c.Handler].Scope, c.Handler), err
+}
+
+// given makes the events that admission would store for the file, or for a sample.
+func (c *previewCmd) given(env *environment, source *catalog.Source) (events []*event.Event, err error) {
+	request, err := (&sendCmd{File: c.File, Header: c.Header}).request(env, source.Config)
+	if err != nil {
+		return nil, err
+	}
+	if query := strings.TrimPrefix(c.Query, "?"); query != "" {
+		request.Header.Set(event.QueryHeader, query)
+	}
+	for _, item := range source.Identifier.Identify(event.Message{Header: request.Header, Body: request.Body, Subject: c.Subject}) {
+		if item.Err != nil {
+			return nil, fmt.Errorf("it would become an unidentified dead letter: %w", item.Err)
+		}
+		events = append(events, &event.Event{
+			Message: source.Identifier.Storable(item.View.Message, source.Selectors()), Key: event.NewKey(source.Name, item.ID),
+			Source: source.Name, ID: item.ID, Type: item.Type, ReceivedAt: time.Now(),
+		})
+	}
+	if len(events) == 0 {
+		return nil, errors.New("the body is a batch without events")
+	}
+	return events, nil
+}
+
+func (p previewed) print(out io.Writer, name string) {
+	// An event's text must not reach a terminal as commands.
+	line := func(format string, args ...any) {
+		text := fmt.Sprintf(format, args...)
+		fmt.Fprintln(out, event.Printable(strings.ReplaceAll(text, "\t", "  "), 8*len(text)))
+	}
+	lines := func(text string) {
+		for text := range strings.Lines(text) {
+			line("%s", strings.TrimRight(text, "\r\n"))
+		}
+	}
+	if !p.Matches {
+		line("%s would not run for %s, because of its types or when.", name, p.EventID)
+		return
+	}
+	switch p.Kind {
+	case "http":
+		line("%s %s", p.Method, p.URL)
+	case "publish":
+		line("Publish on %s", p.Subject)
+	case "go":
+		line("The Go function gets the event %s", p.EventID)
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Header)) {
+		for _, value := range p.Header[name] {
+			line("%s: %s", name, value)
+		}
+	}
+	if p.Body != "" {
+		lines("\n" + p.Body)
+	}
+	for _, s := range p.Statements {
+		lines(s.SQL)
+		for i, parameter := range s.Parameters {
+			value := "NULL"
+			if parameter.Value != nil {
+				value = "'" + strings.ReplaceAll(*parameter.Value, "'", "''") + "'"
+			}
+			line("  $%d  @%s = %s", i+1, parameter.Name, value)
+		}
+	}
+}
