@@ -39,14 +39,14 @@ func TestOnlyTheEventThatCrashesTheReplicaDiesOfIt(t *testing.T) {
 	var server atomic.Pointer[testbed.Server]
 	var first sync.WaitGroup
 	first.Add(6)
-	crashes := make(chan struct{})
+	var crashes atomic.Int32
 	app := newTarget(t, func(_ http.ResponseWriter, r *http.Request, id string, nth int) {
 		if nth == 1 {
 			first.Done()
 			first.Wait()
 		}
 		if id == "0" {
-			crashes <- struct{}{}
+			crashes.Add(1)
 		}
 		// A neighbour's call lasts until the crash if the killer's work is running too.
 		const killerRuns = `select count(*) from onceward.deliveries d join onceward.events e on e.seq = d.event_seq
@@ -59,8 +59,8 @@ func TestOnlyTheEventThatCrashesTheReplicaDiesOfIt(t *testing.T) {
 		"  forward: {source: shop, http: {url: %q}, idempotent: true, retry: {attempts: 1}}\n", app.URL))
 	server.Store(s)
 	backlog(t, s, "forward", 6, none)
-	for range 2 {
-		<-crashes
+	for n := range int32(2) {
+		testbed.Eventually(t, "the killer's call", func() bool { return crashes.Load() > n })
 		s.Kill()
 		s.Exec("update onceward.deliveries set lease_until = now() where lease_until is not null")
 		s.Start()
