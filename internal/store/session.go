@@ -30,13 +30,8 @@ type Session struct {
 	exposed, restored, commitSent, committed bool
 }
 
-// Session starts a durable READ COMMITTED transaction for the middleware. The caller must Release it.
-func (db *DB) Session(ctx context.Context, limits Limits) (*Session, error) {
-	return db.HandlerSession(ctx, Middleware, ReadCommitted, limits)
-}
-
 // HandlerSession waits for a connection until ctx ends, and queues the start of a durable
-// transaction for a handler. The caller must Release it.
+// transaction for a handler, or for Middleware. The caller must Release it.
 func (db *DB) HandlerSession(ctx context.Context, handler string, level Isolation, limits Limits) (*Session, error) {
 	conn, err := db.Lend(ctx, handler)
 	if err != nil {
@@ -97,9 +92,6 @@ func (s *Session) Restore(ctx context.Context) error {
 	s.QueueRestore()
 	return s.Flush(ctx)
 }
-
-// ResumeRole is QueueRestore.
-func (s *Session) ResumeRole(context.Context) { s.QueueRestore() }
 
 // Commit sends what is queued and commits.
 func (s *Session) Commit(ctx context.Context) error {
