@@ -83,7 +83,7 @@ begin
         ), gone as (
             delete from onceward.deliveries d using doomed x
             where d.event_seq = x.event_seq and d.handler_id = x.handler_id
-            returning d.event_seq, d.handler_id, d.order_key
+            returning d.event_seq, d.handler_id, d.order_key, d.doubt_since
         ), removed as (
             delete from onceward.dead_letters l using gone g
             where l.event_seq = g.event_seq and l.handler_id = g.handler_id
@@ -91,9 +91,11 @@ begin
             insert into onceward.history (event_seq, handler_id, kind, actor)
             select g.event_seq, g.handler_id, 'discarded', done_by from gone g
         )
-        select g.handler_id, array_agg(g.event_seq) as seqs, array_remove(array_agg(g.order_key), null) as order_keys
+        select g.handler_id, array_agg(g.event_seq) as seqs, array_remove(array_agg(g.order_key), null) as order_keys,
+            array_agg(g.event_seq) filter (where g.doubt_since is null) as without_effect
         from gone g group by 1 order by 1
     loop
+        perform fn.unmark(dropped.handler_id, dropped.without_effect);
         perform fn.unblock(dropped.handler_id, dropped.seqs, dropped.order_keys);
     end loop;
     return cardinality(dead_rows);

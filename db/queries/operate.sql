@@ -31,6 +31,7 @@ with asleep as materialized (
     select d.event_seq, d.due_at from onceward.deliveries d
     where d.handler_id = @handler::integer and d.background = @background::boolean and not d.dead
         and d.due_at >= @due_from::timestamptz and d.due_at > now()
+        and (d.attempts > 0 or fn.was_postponed(d.event_seq, d.handler_id))
         and not exists (
             select from onceward.history h
             where h.event_seq = d.event_seq and h.handler_id = d.handler_id and h.at >= @began::timestamptz offset 0)

@@ -82,6 +82,7 @@ func (c *Catalog) addHandler(name string) error {
 	h, err := compileHandler(settings)
 	if err == nil {
 		err = c.Sources[settings.Source].Identifier.Check(h.selectors())
+		err = cmp.Or(err, h.checkAge(c.Sources[settings.Source]))
 	}
 	if err != nil {
 		return c.config.Locate(err, "handlers", name)

@@ -42,6 +42,8 @@ type fileHandler struct {
 	Name   string `json:"name"`
 	Source int32  `json:"source"`
 	rule
+	// DelayMs lets status tell delayed work from a backlog.
+	DelayMs int64 `json:"delay_ms,omitempty"`
 	// Effect is a digest, which only tells two handlers of one name apart.
 	Effect string `json:"effect"`
 }
@@ -68,8 +70,9 @@ func (c *Catalog) describe() file {
 		s := c.Sources[name]
 		f.Sources = append(f.Sources, s.describe())
 		for _, h := range s.Handlers {
-			f.Handlers = append(f.Handlers,
-				fileHandler{ID: h.ID, Name: h.Name, Source: s.ID, rule: h.rule(), Effect: effectDigest(h.Config)})
+			f.Handlers = append(f.Handlers, fileHandler{
+				ID: h.ID, Name: h.Name, Source: s.ID, rule: h.rule(), DelayMs: h.delay().Milliseconds(), Effect: effectDigest(h.Config),
+			})
 		}
 	}
 	return f
@@ -90,7 +93,8 @@ func (s *Source) describe() fileSource {
 }
 
 func (h *Handler) rule() rule {
-	r := rule{Types: h.Config.Types, When: h.Config.When, OrderBy: h.Config.OrderBy}
+	r := rule{Types: h.Config.Types, When: h.Config.When}
+	r.OrderBy, _ = h.Config.Order()
 	for _, selector := range h.reads {
 		r.Reads = append(r.Reads, selector.String())
 	}

@@ -25,8 +25,11 @@ type Handler struct {
 	// After is the handler that this one waits for, or nil.
 	After *Handler
 
-	when    *expression.Condition
+	when *expression.Condition
+	// orderBy is order_by or latest_by.
 	orderBy *expression.Key
+	onceBy  *expression.Key
+	version []*expression.Expression
 	// reads has the selectors that the effect reads.
 	reads event.Selectors
 	// unreadable is set for another file's handler whose rule this release cannot compile.
@@ -36,8 +39,9 @@ type Handler struct {
 func compileHandler(settings *config.Handler) (*Handler, error) {
 	h := &Handler{Config: settings}
 	var err error
-	if h.orderBy, err = expression.CompileKey(settings.OrderBy); err != nil {
-		return nil, &config.FieldError{Field: "order_by", Err: err}
+	order, orderField := settings.Order()
+	if h.orderBy, err = expression.CompileKey(order); err != nil {
+		return nil, &config.FieldError{Field: orderField, Err: err}
 	}
 	if settings.When != "" {
 		if h.when, err = expression.CompileCondition(settings.When); err != nil {
@@ -47,7 +51,7 @@ func compileHandler(settings *config.Handler) (*Handler, error) {
 	// The handler reports a selector that is wrong when it is built.
 	h.reads, _ = event.ParseSelectors(slices.Sorted(maps.Values(settings.Params)))
 	h.reads = append(h.reads, settings.Placeholders()...)
-	return h, nil
+	return h, h.compileValues()
 }
 
 func (h *Handler) selectors() event.Selectors {
@@ -144,7 +148,8 @@ func (h *Handler) orderKey(view *event.View) (string, error) {
 	}
 	key, err := h.orderBy.Of(view)
 	if err != nil && !errors.Is(err, expression.ErrMissing) {
-		return "", fmt.Errorf("order_by: %w", err)
+		_, field := h.Config.Order()
+		return "", fmt.Errorf("%s: %w", field, err)
 	}
 	return key, nil
 }
@@ -160,12 +165,6 @@ func (r *sourceRouting) countTakers(handler int32, eventType string, view *event
 		}
 	}
 	return count
-}
-
-// Wants evaluates the handler's "when".
-func (h *Handler) Wants(view *event.View) (bool, error) {
-	_, matched, err := h.match(view.Type, view)
-	return matched, err
 }
 
 // Takes reports whether this file's rule matches an event. An error would make the event a dead letter.

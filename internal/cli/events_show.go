@@ -151,6 +151,8 @@ func describeWork(work operate.Work) string {
 		return "waits for " + work.WaitsFor
 	case work.State == operate.StateBlocked:
 		return "behind an earlier event with order key " + work.OrderKey
+	case work.State == operate.StateDelayed:
+		return "its turn is looked at again " + ago(work.DueAt, time.Now())
 	case work.State == operate.StateRetrying:
 		return fmt.Sprintf("%s so far, the next %s", operate.Plural(int64(work.Attempts), "attempt"), ago(work.DueAt, time.Now()))
 	case work.Attempts > 0:

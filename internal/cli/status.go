@@ -116,10 +116,10 @@ func printHandlers(out *screen, status *operate.Status) {
 		if h.Backlog > 0 {
 			age = fmt.Sprint(status.At.Sub(h.OldestAt).Abs().Round(time.Second))
 		}
-		rows = append(rows, append(figures(h.Name, h.Done, h.Dead, h.Backlog, h.Retrying, h.Blocked), age, handlerState(h)))
+		rows = append(rows, append(figures(h.Name, h.Done, h.Dead, h.Backlog, h.Retrying, h.Blocked, h.Delayed), age, handlerState(h)))
 	}
 	out.heading("Handlers")
-	out.table("  ", []string{"NAME", "DONE>", "DEAD>", "BACKLOG>", "RETRYING>", "BLOCKED>", "OLDEST>", "STATE"}, rows)
+	out.table("  ", []string{"NAME", "DONE>", "DEAD>", "BACKLOG>", "RETRYING>", "BLOCKED>", "DELAYED>", "OLDEST>", "STATE"}, rows)
 }
 
 func handlerState(h operate.HandlerStatus) string {

@@ -16,6 +16,11 @@ type Handler struct {
 	When        string            `yaml:"when"`
 	After       string            `yaml:"after"`
 	OrderBy     Strings           `yaml:"order_by"`
+	OnceBy      Strings           `yaml:"once_by"`
+	LatestBy    Strings           `yaml:"latest_by"`
+	Version     Strings           `yaml:"version"`
+	Debounce    Duration          `yaml:"debounce"`
+	Delay       Duration          `yaml:"delay"`
 	Params      map[string]string `yaml:"params"`
 	SQL         Strings           `yaml:"sql"`
 	HTTP        *HTTP             `yaml:"http"`
@@ -74,6 +79,7 @@ func (v *validator) handler(at key, h *Handler) {
 		v.addf(at.sub("types"), "a list needs brackets, as in [a.b, c.d]; to match a comma in a type, write ?")
 	}
 	v.effect(at, h)
+	v.turn(at, h)
 	v.after(at.sub("after"), h)
 	if h.Isolation != "" {
 		v.oneOf(at.sub("isolation"), h.Isolation, "read committed", "repeatable read", "serializable")

@@ -91,7 +91,7 @@ func (l *batchLoop) nextStart() (time.Duration, bool) {
 	var spacing time.Duration
 	switch {
 	case len(l.parts) > 0, l.alone():
-	case l.running == 0 && !l.lastWasFull && len(l.handler.Config.OrderBy) == 0:
+	case l.running == 0 && !l.lastWasFull && len(l.handler.Config.OrderBy)+len(l.handler.Config.LatestBy) == 0:
 		spacing = smallBatchGap
 	case l.running == 0:
 	case l.takingTurns() && l.running > 1:

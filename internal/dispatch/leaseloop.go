@@ -80,7 +80,7 @@ func (l *leaseLoop) run(ctx context.Context) {
 
 // runOnly makes one attempt at one delivery, in a slot that the caller has taken, and reports whether it did.
 func (l *leaseLoop) runOnly(ctx context.Context, seq int64) bool {
-	if ctx.Err() == nil && l.allowance(1) > 0 {
+	if ctx.Err() == nil && l.takeRate(1) > 0 {
 		leasing, cancel := context.WithTimeout(l.attempts, queryTimeout)
 		defer cancel()
 		if err := l.exchange(leasing, 1, []int64{seq}); err != nil {

@@ -77,6 +77,8 @@ type claimer struct {
 	// idleUntil is when the next claim may be made, after a failure or under a rate.
 	idleUntil time.Time
 	probes    int
+	// screened is the work that the next claim takes, where the handler screens its work.
+	screened []*delivery
 }
 
 // limit is how many attempts or batches may run at once. If the breaker makes it 0, wait is the time to its next probe.
@@ -181,8 +183,8 @@ func (r *runner) load(ctx context.Context, q *store.Queries, deliveries []*deliv
 	return nil
 }
 
-// allowance is how many of want attempts the handler's rate lets start now, on all replicas.
-func (c *claimer) allowance(want int) int {
+// takeRate is how many of want attempts the handler's rate lets start now, on all replicas.
+func (c *claimer) takeRate(want int) int {
 	rate := float64(c.handler.Config.Rate)
 	if rate == 0 {
 		return want

@@ -9,6 +9,7 @@ import (
 	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/groupcommit"
+	"github.com/onceward/onceward/internal/store"
 	"github.com/onceward/onceward/internal/telemetry"
 )
 
@@ -19,6 +20,8 @@ type Admission struct {
 	door     event.Door
 	messages []event.Message
 	started  time.Time
+	// Progress, if set, is called after each of the commits that a large batch takes.
+	Progress func()
 
 	items []*item
 	// routes is the version by which the items were routed.
@@ -87,6 +90,9 @@ func (a *Admission) store(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if a.Progress != nil && count > 0 {
+			a.Progress()
+		}
 		for _, it := range waiting[:count] {
 			if it.outcome == conflicts {
 				if err := a.in.settleConflict(ctx, a.source, it); err != nil {
@@ -142,7 +148,7 @@ func (in *Inbox) refresh(ctx context.Context, c *catalog.Catalog, stale int64) e
 	if c.RoutesVersion() != stale {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, groupcommit.Timeout)
+	ctx, cancel := context.WithTimeout(store.WithReserve(ctx), groupcommit.Timeout)
 	defer cancel()
 	return c.Refresh(ctx, in.DB.Queries)
 }

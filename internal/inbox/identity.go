@@ -37,6 +37,8 @@ func (in *Inbox) settleConflict(ctx context.Context, source *catalog.Source, it 
 	if err != nil {
 		return err
 	}
+	// After a failover, the number may have gone to another event.
+	originals = slices.DeleteFunc(originals, func(e *event.Event) bool { return e.Key != it.Key })
 	switch earlier := it.firstFormatFingerprint(source); {
 	case len(originals) == 1 && source.Identifier.IsCopy(it.found, originals[0]):
 		it.fingerprint = 0

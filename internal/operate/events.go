@@ -20,11 +20,13 @@ const (
 	StateRetrying State = "retrying"
 	StateRunning  State = "running"
 	StateWaiting  State = "waiting"
+	// StateDelayed waits for its delay or debounce, or for an earlier event with its once_by value.
+	StateDelayed State = "delayed"
 	// StateBlocked is behind another event with its order key, or after another handler.
 	StateBlocked   State = "blocked"
 	StateDone      State = "done"
 	StateDiscarded State = "discarded"
-	// StateSkipped is work whose "when" turned out false in its turn.
+	// StateSkipped is work that once_by or latest_by passed over, or whose "when" turned out false in its turn.
 	StateSkipped State = "skipped"
 	// StateReplayed is a held event whose replay left no work under this record.
 	StateReplayed State = "replayed"
@@ -34,7 +36,7 @@ const (
 
 // States lists every state, the most pressing first.
 var States = []State{
-	StateHeld, StateDead, StateRetrying, StateRunning, StateWaiting, StateBlocked,
+	StateHeld, StateDead, StateRetrying, StateRunning, StateWaiting, StateDelayed, StateBlocked,
 	StateDone, StateDiscarded, StateSkipped, StateReplayed, StateUnmatched,
 }
 

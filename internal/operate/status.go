@@ -89,6 +89,8 @@ type HandlerStatus struct {
 	Running  int64 `json:"running"`
 	Retrying int64 `json:"retrying"`
 	Blocked  int64 `json:"blocked"`
+	// Delayed is work that waits for its delay or debounce, which is no backlog.
+	Delayed int64 `json:"delayed"`
 	// OldestAt is when the backlog's earliest event was queued.
 	OldestAt          time.Time `json:"oldest_at,omitzero"`
 	BacklogAgeSeconds float64   `json:"backlog_age_seconds"`
@@ -134,7 +136,7 @@ func (o *Operator) Status(ctx context.Context) (*Status, error) {
 	return read(ctx, o, func(s snapshot) (_ *Status, err error) {
 		c := newCensus(s)
 		for _, gather := range []func(context.Context) error{
-			c.addDeployments, c.addTotals, c.addConsumers, c.addBacklogs, c.addDead, c.addFailures,
+			c.addDeployments, c.addTotals, c.addConsumers, c.addBacklogs, c.addDelayed, c.addDead, c.addFailures,
 			c.addHeldKeys, c.addReplicas,
 		} {
 			if err := gather(ctx); err != nil {
@@ -264,6 +266,20 @@ func (c *census) addDead(ctx context.Context) error {
 		})
 	}
 	c.status.Dead, err = c.summarize(ctx, search{}.deadParams(walk{}))
+	return err
+}
+
+// addDelayed takes work that waits on purpose out of the backlogs.
+func (c *census) addDelayed(ctx context.Context) error {
+	rows, err := c.ReadDelayed(ctx)
+	for _, row := range rows {
+		h := c.byHandler[row.HandlerID]
+		h.Delayed, h.Backlog = row.Delayed, h.Backlog-row.Delayed
+		h.Retrying, h.Blocked = h.Retrying-row.Timed, h.Blocked-(row.Delayed-row.Timed)
+		if h.OldestAt, h.BacklogAgeSeconds = row.OldestAt, c.now.Sub(row.OldestAt).Seconds(); h.Backlog == 0 {
+			h.OldestAt = time.Time{}
+		}
+	}
 	return err
 }
 

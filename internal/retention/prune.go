@@ -120,6 +120,9 @@ func (p *Pruner) pruneRecords(ctx context.Context, q *store.Queries) (err error)
 	if _, err := q.PruneAudit(ctx, keepAudit.Milliseconds(), pruneBatch); err != nil {
 		return err
 	}
+	if _, err := q.PruneMarks(ctx, 10*pruneBatch); err != nil {
+		return err
+	}
 	p.sweptTo, err = q.SweepHistory(ctx, p.sweptTo, pruneBatch)
 	return err
 }

@@ -112,7 +112,8 @@ select distinct on (w.event_seq, w.handler_id) w.event_seq, w.handler_id, w.stat
 from (
     select d.event_seq, d.handler_id, 'infinity'::timestamptz as at,
         (case when d.dead then 'dead' when d.lease_until is not null then 'running'
-            when d.due_at is null then 'blocked' when d.due_at > now() then 'retrying' else 'waiting' end)::text as state,
+            when d.due_at is null then 'blocked' when d.due_at <= now() then 'waiting'
+            when d.attempts > 0 or fn.was_postponed(d.event_seq, d.handler_id) then 'retrying' else 'delayed' end)::text as state,
         d.attempts, d.due_at, coalesce(d.order_key, '')::text as order_key, coalesce(d.waits_for, 0)::integer as waits_for
     from onceward.deliveries d where d.event_seq = any($1::bigint[])
     union all

@@ -277,6 +277,7 @@ with asleep as materialized (
     select d.event_seq, d.due_at from onceward.deliveries d
     where d.handler_id = $1::integer and d.background = $2::boolean and not d.dead
         and d.due_at >= $3::timestamptz and d.due_at > now()
+        and (d.attempts > 0 or fn.was_postponed(d.event_seq, d.handler_id))
         and not exists (
             select from onceward.history h
             where h.event_seq = d.event_seq and h.handler_id = d.handler_id and h.at >= $4::timestamptz offset 0)

@@ -141,6 +141,55 @@ func (q *Queries) ReadDeadTotals(ctx context.Context) ([]ReadDeadTotalsRow, erro
 	return items, nil
 }
 
+const readDelayed = `-- name: ReadDelayed :many
+select h.id::integer as handler_id, count(*) filter (where w.delayed) as delayed,
+    count(*) filter (where w.delayed and w.due_at is not null) as timed,
+    coalesce(min(w.free_at) filter (where not w.delayed), now())::timestamptz as oldest_at
+from (
+    select (described ->> 'id')::integer as id, max((described ->> 'delay_ms')::bigint) * interval '1 millisecond' as delay
+    from onceward.routing r, jsonb_path_query(r.files, '$[*].handlers[*] ? (@.delay_ms > 0)') described
+    group by 1
+) h, lateral (
+    select d.due_at, least(d.queued_at + h.delay, case when d.attempts > 0 then now() else d.due_at end, now()) as free_at,
+        d.queued_at + h.delay > now() and d.attempts = 0 and d.lease_until is null and coalesce(d.due_at > now(), true) as delayed
+    from onceward.deliveries d where d.handler_id = h.id and not d.dead
+) w
+group by 1
+`
+
+type ReadDelayedRow struct {
+	HandlerID int32
+	Delayed   int64
+	Timed     int64
+	OldestAt  time.Time
+}
+
+// For each handler with a delay or a debounce: the work that still waits on purpose, and when the oldest of the rest was free to run.
+func (q *Queries) ReadDelayed(ctx context.Context) ([]ReadDelayedRow, error) {
+	rows, err := q.db.Query(ctx, readDelayed)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ReadDelayedRow
+	for rows.Next() {
+		var i ReadDelayedRow
+		if err := rows.Scan(
+			&i.HandlerID,
+			&i.Delayed,
+			&i.Timed,
+			&i.OldestAt,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const readDeployments = `-- name: ReadDeployments :many
 select d.name, array(select jsonb_path_query(d.file, '$.sources[*].id')::integer)::integer[] as source_ids,
     array(select jsonb_path_query(d.file, '$.handlers[*].id')::integer)::integer[] as handler_ids

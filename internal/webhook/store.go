@@ -80,10 +80,15 @@ var errNoAnswer = errors.New("Postgres did not answer in time") //nolint:staticc
 
 func (d *Door) admit(x *exchange, timeout time.Duration) error {
 	timeout += time.Duration(len(x.request.Body)/bytesPerExtraSecond) * time.Second
-	ctx, cancel := context.WithTimeout(inbox.WithRequestID(context.Background(), x.id[0]), timeout)
+	admission := d.inbox.Identify(x.route.source, event.Webhook, x.message[:]...)
+	ctx, cancel := context.WithCancel(inbox.WithRequestID(context.Background(), x.id[0]))
 	defer cancel()
-	results, err := d.inbox.Admit(ctx, x.route.source, event.Webhook, x.message[:]...)
-	if errors.Is(err, context.DeadlineExceeded) {
+	// A batch that takes many commits goes on for as long as each one comes in time.
+	stalled := time.AfterFunc(timeout, cancel)
+	defer stalled.Stop()
+	admission.Progress = func() { stalled.Reset(timeout) }
+	results, err := admission.Commit(ctx)
+	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		return errNoAnswer
 	} else if err != nil {
 		return err

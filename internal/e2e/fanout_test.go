@@ -1,0 +1,35 @@
+package e2e_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/onceward/onceward/internal/testbed"
+)
+
+func TestALargeBatchForManyOrderedHandlersIsAccepted(t *testing.T) {
+	t.Parallel()
+	const items, handlers = 2000, 50
+	file := "sources: {bulk: {provider: unsigned, id: body.id, split: body}}\nhandlers:\n"
+	for n := range handlers {
+		file += fmt.Sprintf("  h%d: {source: bulk, order_by: body.customer, sql: select 1}\n", n)
+	}
+	server := testbed.Start(t, file)
+	server.Exec("update onceward.handlers set paused = true")
+	events := make([]string, items)
+	for n := range events {
+		events[n] = fmt.Sprintf(`{"id":%d,"customer":"customer-%d"}`, n, n%500)
+	}
+	if status, reply := server.Post("bulk", []byte("["+strings.Join(events, ",")+"]"), nil); status != http.StatusOK {
+		t.Fatalf("%d %s", status, reply)
+	}
+	if queued := server.Count("select count(*) from onceward.deliveries"); queued != items*handlers {
+		t.Errorf("%d deliveries", queued)
+	}
+	const largest = "select max(n) from (select count(*) as n from onceward.deliveries group by event_seq / 1024) commits"
+	if most := server.Count(largest); most > 4096 {
+		t.Errorf("one commit made %d deliveries", most)
+	}
+}
