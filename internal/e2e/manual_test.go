@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -28,8 +29,8 @@ func projectFiles(t *testing.T, pattern string) map[string]string {
 		if err != nil {
 			return err
 		}
-		if entry.IsDir() && (path == "bin" || path == "dist" || entry.Name() == "testdata" ||
-			path != "." && strings.HasPrefix(entry.Name(), ".")) {
+		foreign := slices.Contains([]string{"bin", "dist", "testdata", "node_modules"}, entry.Name())
+		if entry.IsDir() && (foreign || path != "." && strings.HasPrefix(entry.Name(), ".")) {
 			return fs.SkipDir
 		}
 		// An onceward.yaml at the root is a developer's own.
