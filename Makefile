@@ -9,7 +9,7 @@ LINT = $(if $(findstring version $(LINT_VERSION) ,$(shell golangci-lint version 
 	go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION))
 MODULES := . $(patsubst %/go.mod,%,$(wildcard */go.mod))
 
-.PHONY: help build run test lint generate bench chaos example dist clean postgres
+.PHONY: help build run test lint generate bench chaos example express dist clean postgres
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-9s %s\n", $$1, $$2}' Makefile
@@ -22,7 +22,7 @@ run: postgres build ## Start onceward dev, on a private Postgres and NATS
 
 # Many tests run the built binary, whose changes Go's test cache cannot see: hence -count=1.
 test: ## Run every test, with the race detector
-	@.ci/need postgres chromium pgbouncer faketime
+	@.ci/need postgres chromium pgbouncer faketime node
 	go test -race -count=1 -timeout 20m $(ARGS) ./...
 	cd bench && go test -race -count=1 $(ARGS) ./...
 
@@ -45,6 +45,10 @@ chaos: postgres ## Check the promises under faults (ARGS=-h lists the options)
 
 example: postgres ## Run the payments example
 	$(MAKE) -C examples/payments run
+
+express: postgres ## Run the Express example through six incidents
+	@.ci/need node
+	$(MAKE) -C examples/express run
 
 dist: ## Build release archives and checksums in dist/
 	.ci/dist $(VERSION) dist $(PLATFORMS)
