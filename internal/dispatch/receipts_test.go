@@ -92,6 +92,13 @@ func TestReceiptsSettleDoubtfulCalls(t *testing.T) {
 
 	key := app.callsOf("always")[0].header.Get("Idempotency-Key")
 	s.Exec("select onceward.once($1)", key)
+	// A receipt outlasts its time only while its event has work.
+	s.Stop()
+	s.Exec(`update onceward.receipts set taken_at = taken_at - interval '101 days';
+		update onceward.events set received_at = received_at - interval '101 days'; select onceward.once('young')`)
+	s.Start()
+	s.AwaitCount(2, "select count(*) from onceward.receipts")
+	expectColumn(t, s, "select key from onceward.receipts order by key", key, "young")
 	s.Output("dead", "replay", "--handler", "app", "--yes")
 	s.AwaitIdle()
 	if expectColumn(t, s, deadLetters); len(app.callsOf("always")) != 3 {

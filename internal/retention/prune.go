@@ -60,7 +60,7 @@ func (p *Pruner) Prune(ctx context.Context) error {
 			p.Log.Debug("pruned", zap.Int32("source_id", id), zap.Int64("events", events), zap.Int64("keys", keys))
 		}
 	}
-	return cmp.Or(err, batch(ctx, p.DB, p.pruneRecords), restampFuture(ctx, p.DB))
+	return cmp.Or(err, batch(ctx, p.DB, p.pruneRecords), p.pruneReceipts(ctx), restampFuture(ctx, p.DB))
 }
 
 // loadCutoffs asks the database, which knows when its clock has jumped.
@@ -124,6 +124,16 @@ func (p *Pruner) pruneRecords(ctx context.Context, q *store.Queries) (err error)
 		return err
 	}
 	p.sweptTo, err = q.SweepHistory(ctx, p.sweptTo, pruneBatch)
+	return err
+}
+
+func (p *Pruner) pruneReceipts(ctx context.Context) (err error) {
+	for pruned := int32(pruneBatch); pruned == pruneBatch && err == nil; {
+		err = batch(ctx, p.DB, func(ctx context.Context, q *store.Queries) (err error) {
+			pruned, err = q.PruneReceipts(ctx, pruneBatch)
+			return err
+		})
+	}
 	return err
 }
 
