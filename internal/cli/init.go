@@ -17,7 +17,7 @@ var _ = register(groupTry, "init", "Write a short, commented onceward.yaml for a
 
 type initCmd struct {
 	Provider string `arg:"" help:"Who sends the webhooks."`
-	Forward  string `help:"Forward each event to this route of your application, which keeps the provider's own verifier." placeholder:"URL"`
+	Forward  string `help:"Forward each event to this existing route of your application." placeholder:"URL"`
 	Print    bool   `help:"Print the configuration, and write no file."`
 	Force    bool   `help:"Replace the file if it exists."`
 }
@@ -120,7 +120,8 @@ func (c *initCmd) Run(env *environment) error {
 	} else if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(env.stdout, "Wrote %s. To try it with nothing else set up:\n\n%s", path, fill.Replace(c.trialSteps(guide, env.flags.Config)))
+	steps := fill.Replace(c.trialSteps(guide, env.flags.Config))
+	_, err = fmt.Fprintf(env.stdout, "Wrote %s. To try it with nothing else set up:\n\n%s", path, steps)
 	return err
 }
 

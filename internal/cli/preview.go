@@ -32,8 +32,8 @@ type previewCmd struct {
 }
 
 func (*previewCmd) Help() string {
-	return "Secrets and signatures are masked. It fails where the event would become a dead letter before anything is sent. " +
-		"Only a stored event needs the database.\n\n" +
+	return "Secrets and signatures are masked. It fails where the event would become a dead letter before " +
+		"anything is sent. Only a stored event needs the database.\n\n" +
 		examples("onceward preview crm evt_123", "onceward preview crm --file invoice.json", "onceward preview crm")
 }
 
@@ -66,7 +66,8 @@ func (c *previewCmd) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return cfg.Locate(err, "handlers", h.Name)
 	}
-	events, scope := []*event.Event(nil), h.Name
+	var events []*event.Event
+	scope := h.Name
 	if c.ID != "" {
 		events, scope, err = c.stored(ctx, env, h.Source.Name)
 	} else {
@@ -114,7 +115,7 @@ func (c *previewCmd) stored(ctx context.Context, env *environment, source string
 		return nil, "", fmt.Errorf("the source %s has no stored body for %q: choose an event from `onceward events list`, "+
 			"or give a body with --file", source, c.ID)
 	}
-	events, err := w.db.Queries.Events(ctx, seqs)
+	events, err := w.db.Events(ctx, seqs)
 	return events, cmp.Or(w.catalog.Handlers[c.Handler].Scope, c.Handler), err
 }
 
@@ -127,13 +128,14 @@ func (c *previewCmd) given(env *environment, source *catalog.Source) (events []*
 	if query := strings.TrimPrefix(c.Query, "?"); query != "" {
 		request.Header.Set(event.QueryHeader, query)
 	}
-	for _, item := range source.Identifier.Identify(event.Message{Header: request.Header, Body: request.Body, Subject: c.Subject}) {
+	message := event.Message{Header: request.Header, Body: request.Body, Subject: c.Subject}
+	for _, item := range source.Identifier.Identify(message) {
 		if item.Err != nil {
 			return nil, fmt.Errorf("it would become an unidentified dead letter: %w", item.Err)
 		}
 		events = append(events, &event.Event{
-			Message: source.Identifier.Storable(item.View.Message, source.Selectors()), Key: event.NewKey(source.Name, item.ID),
-			Source: source.Name, ID: item.ID, Type: item.Type, ReceivedAt: time.Now(),
+			Message: source.Identifier.Storable(item.View.Message, source.Selectors()), ReceivedAt: time.Now(),
+			Key: event.NewKey(source.Name, item.ID), Source: source.Name, ID: item.ID, Type: item.Type,
 		})
 	}
 	if len(events) == 0 {

@@ -36,7 +36,9 @@ func (app *receiptApp) act(r *http.Request, level pgx.TxIsoLevel, beforeCommit f
 	})
 }
 
-func startReceipts(t *testing.T, settings string, respond func(*receiptApp, *http.Request, string, int) int) (*receiptApp, *testbed.Server) {
+func startReceipts(
+	t *testing.T, settings string, respond func(*receiptApp, *http.Request, string, int) int,
+) (*receiptApp, *testbed.Server) {
 	t.Helper()
 	app := &receiptApp{}
 	app.target = newTarget(t, func(w http.ResponseWriter, r *http.Request, id string, nth int) {

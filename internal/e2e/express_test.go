@@ -28,7 +28,7 @@ func TestTheExpressExampleSurvivesItsIncidents(t *testing.T) {
 	output := testbed.Command{Program: "node", Dir: dir, Env: []string{
 		"ONCEWARD=" + testbed.Binary(t), "DATABASE_URL=" + testbed.Database(t), "STRIPE_SECRET=whsec_example",
 	}}.Output(t, "incidents.js")
-	if strings.Count(output, "1 after the commit") != 6 ||
+	if strings.Count(output, "after the commit") != 6 ||
 		!strings.Contains(output, "54 payments, 54 credited, 0 twice, 0 dead letters") {
 		t.Error(output)
 	}

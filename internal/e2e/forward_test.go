@@ -43,17 +43,20 @@ handlers:
 	s.Post("shop?region=eu", []byte(`{"id":"e2","type":"x"}`), nil)
 	s.AwaitIdle()
 	key, asAsked := strings.CutPrefix(<-calls, "PUT /hunter2hunter2/customers/a%2Fb?from=eu north ")
-	if !asAsked || s.Count("select count(*) from onceward.dead_letters where error like '%body.customer is missing%'") != 2 {
+	missing := s.Count("select count(*) from onceward.dead_letters where error like '%body.customer is missing%'")
+	if !asAsked || missing != 2 {
 		t.Fatalf("called with %s\n%s", key, s.Output("dead", "list"))
 	}
 	stream, err := s.JetStream.Stream(t.Context(), "OUT")
 	testbed.Must(t, err)
-	if m, err := stream.GetLastMsgForSubject(t.Context(), "out.order%2Epaid"); err != nil || string(m.Data) != `{"who":"a/b"}` {
+	m, err := stream.GetLastMsgForSubject(t.Context(), "out.order%2Epaid")
+	if err != nil || string(m.Data) != `{"who":"a/b"}` {
 		t.Errorf("published %+v, %v", m, err)
 	}
 
 	s.CLI.Stdin = body
-	request := []string{"PUT " + app.URL + "/[secret]/customers/a%2Fb?from=eu\n", "X-Shop: north\n", "Idempotency-Key: " + key, "\n{\"cents\":4200}\n"}
+	request := []string{"PUT " + app.URL + "/[secret]/customers/a%2Fb?from=eu\n",
+		"X-Shop: north\n", "Idempotency-Key: " + key, "\n{\"cents\":4200}\n"}
 	for args, wants := range map[string][]string{
 		"crm e1": request,
 		"crm --file - --query region=eu -H X-Shop-Name:north": request,
@@ -65,7 +68,8 @@ handlers:
 	} {
 		result := s.Run(append([]string{"preview"}, strings.Fields(args)...)...)
 		for _, want := range wants {
-			if output := result.Stdout + result.Stderr; !strings.Contains(output, want) || strings.Contains(output, "hunter2") {
+			output := result.Stdout + result.Stderr
+			if !strings.Contains(output, want) || strings.Contains(output, "hunter2") {
 				t.Errorf("preview %s lacks %q, or shows the secret:\n%s", args, want, output)
 			}
 		}
@@ -84,10 +88,12 @@ func TestInitWritesAForwardThatEveryProviderCanUse(t *testing.T) {
 			continue // The others need a key pair, and get the same lines.
 		}
 		variable := strings.ToUpper(strings.ReplaceAll(name, "-", "_")) + "_SECRET="
-		cli := testbed.Command{Dir: t.TempDir(), Env: []string{"DATABASE_URL=x", "FORWARD_SECRET=hunter2", variable + guide.TrialSecret}}
+		cli := testbed.Command{Dir: t.TempDir(),
+			Env: []string{"DATABASE_URL=x", "FORWARD_SECRET=hunter2", variable + guide.TrialSecret}}
 		cli.Output(t, "init", name, "--forward", "http://127.0.0.1:3000/hooks")
 		shown := cli.Output(t, "preview", "app")
-		if !strings.HasPrefix(shown, "POST http://127.0.0.1:3000/hooks") || name == "stripe" && !strings.Contains(shown, "Stripe-Signature: [secret]") {
+		if !strings.HasPrefix(shown, "POST http://127.0.0.1:3000/hooks") ||
+			name == "stripe" && !strings.Contains(shown, "Stripe-Signature: [secret]") {
 			t.Errorf("%s:\n%s", name, shown)
 		}
 	}

@@ -26,7 +26,9 @@ const (
 )
 
 // KeyOf gives the Idempotency-Key of an event, for the handler whose first name is scope.
-func KeyOf(e *event.Event, scope string) string { return event.NewKey(string(e.Key[:]), scope).String() }
+func KeyOf(e *event.Event, scope string) string {
+	return event.NewKey(string(e.Key[:]), scope).String()
+}
 
 // content makes the body and headers that http and publish handlers send on.
 type content struct {

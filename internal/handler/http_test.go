@@ -69,8 +69,9 @@ func attempt(body string, header http.Header) handler.Attempt {
 // awkwardText joins pieces that mean something in a URL, a header, a subject or JSON.
 func awkwardText(random *rand.Rand) string {
 	pieces := []string{
-		"", ".", "..", "/", "//", `\`, "?", "#", "&", "=", ";", ":", "@", "%", "%2e", "%2F", "%00", "+", " ", "\t", "\r\n", "\n",
-		"\x00", "\x7f", "X-Added: 1", "http://", "other.invalid", "*", ">", "$", `"`, "{", "}", "{id}", ",", "é", "\u2028", "a", "7",
+		"", ".", "..", "/", "//", `\`, "?", "#", "&", "=", ";", ":", "@", "%", "%2e", "%2F", "%00", "+", " ",
+		"\t", "\r\n", "\n", "\x00", "\x7f", "X-Added: 1", "http://", "other.invalid",
+		"*", ">", "$", `"`, "{", "}", "{id}", ",", "é", "\u2028", "a", "7",
 	}
 	var text string
 	for range 1 + random.IntN(4) {
@@ -100,7 +101,8 @@ func TestNoValueChangesTheStructureOfARequest(t *testing.T) {
 		if shown, err := publish(a); err == nil {
 			tokens := strings.Split(shown.Subject, ".")
 			value, _ := url.PathUnescape(tokens[1])
-			if len(tokens) != 4 || value != v || strings.ContainsAny(shown.Subject, "*> \t\r\n\x00") || !json.Valid([]byte(shown.Body)) {
+			if len(tokens) != 4 || value != v || strings.ContainsAny(shown.Subject, "*> \t\r\n\x00") ||
+				!json.Valid([]byte(shown.Body)) {
 				t.Fatalf("%s gave %+v", fields, shown)
 			}
 		} else if v != "" && w != "" {
@@ -130,7 +132,8 @@ func TestNoValueChangesTheStructureOfARequest(t *testing.T) {
 			t.Fatalf("%s went to %s %s", fields, got.Host, got.RequestURI)
 		case !slices.Equal(slices.Sorted(maps.Keys(got.Header)), names), len(got.Header["X-Value"]) != 1:
 			t.Fatalf("%s gave the headers %v", fields, got.Header)
-		case json.Unmarshal(body, &document) != nil, document.Whole != v, !slices.Equal(document.Inside, []string{"<" + v + ">"}):
+		case json.Unmarshal(body, &document) != nil, document.Whole != v,
+			!slices.Equal(document.Inside, []string{"<" + v + ">"}):
 			t.Fatalf("%s gave the body %s", fields, body)
 		}
 	}
@@ -157,9 +160,11 @@ func TestTemplatesKeepTypesAndTakeVariablesAsText(t *testing.T) {
 	}
 
 	var got string
-	h := caller(t, plainSource, `http: {method: delete, url: "<url>/${BRACES}/{id}", headers: {X-A: "${BRACES}", X-B: '{{"a":1}}'}}`,
+	h := caller(t, plainSource,
+		`http: {method: delete, url: "<url>/${BRACES}/{id}", headers: {X-A: "${BRACES}", X-B: '{{"a":1}}'}}`,
 		func(_ http.ResponseWriter, r *http.Request) {
-			got = fmt.Sprintf("%s %s %s %s %d", r.Method, r.URL.Path, r.Header.Get("X-A"), r.Header.Get("X-B"), r.ContentLength)
+			got = fmt.Sprintf("%s %s %s %s %d",
+				r.Method, r.URL.Path, r.Header.Get("X-A"), r.Header.Get("X-B"), r.ContentLength)
 		})
 	if h.Call(t.Context(), attempt(`{"id":"x"}`, nil)); got != `DELETE /{body.id}/e1 {body.id} {"a":1} 0` {
 		t.Errorf("got %s", got)
@@ -167,12 +172,15 @@ func TestTemplatesKeepTypesAndTakeVariablesAsText(t *testing.T) {
 }
 
 func TestAValueThatCannotStandInItsPlaceFailsUnsent(t *testing.T) {
-	h := caller(t, plainSource, `http: {url: "<url>/{body.v}"}`, func(http.ResponseWriter, *http.Request) { t.Error("it was sent") })
+	h := caller(t, plainSource, `http: {url: "<url>/{body.v}"}`,
+		func(http.ResponseWriter, *http.Request) { t.Error("it was sent") })
 	for body, want := range map[string]string{
-		`{}`: "body.v is missing", `{"v":null}`: "is null", `{"v":[1]}`: "an object or a list", `{"v":".."}`: "path segment",
+		`{}`: "body.v is missing", `{"v":null}`: "is null", `{"v":[1]}`: "an object or a list",
+		`{"v":".."}`: "path segment",
 		`{"v":"` + strings.Repeat("x", 9000) + `"}`: "limit",
 	} {
-		if got := h.Call(t.Context(), attempt(body, nil)); got.Outcome != handler.Failed || !strings.Contains(got.Detail, want) {
+		got := h.Call(t.Context(), attempt(body, nil))
+		if got.Outcome != handler.Failed || !strings.Contains(got.Detail, want) {
 			t.Errorf("%.20s: %+v", body, got)
 		}
 	}
@@ -220,13 +228,14 @@ func TestSecretsThatATargetEchoesAreNotKept(t *testing.T) {
 		h := caller(t, "{provider: token, id: body.id, secrets: [sourcetoken]}", `http:
       as: provider
       url: "<url>/plainpath/T0K3N-9f8e7d/${TOKEN}/{body.id}?code=querypart"
-      headers: {X-Own: headerword, X-Key: hunter2, X-Card: "{header.X-Card-Token}"}`, func(w http.ResponseWriter, r *http.Request) {
-			w.WriteHeader(http.StatusNotFound)
-			_, _ = io.WriteString(w, "Cannot POST "+echo(r.RequestURI))
-			for _, name := range []string{"X-Own", "X-Key", "X-Card", "Authorization"} {
-				_, _ = io.WriteString(w, " "+echo(r.Header.Get(name)))
-			}
-		})
+      headers: {X-Own: headerword, X-Key: hunter2, X-Card: "{header.X-Card-Token}"}`,
+			func(w http.ResponseWriter, r *http.Request) {
+				w.WriteHeader(http.StatusNotFound)
+				_, _ = io.WriteString(w, "Cannot POST "+echo(r.RequestURI))
+				for _, name := range []string{"X-Own", "X-Key", "X-Card", "Authorization"} {
+					_, _ = io.WriteString(w, " "+echo(r.Header.Get(name)))
+				}
+			})
 		detail := h.Call(t.Context(), attempt(`{"id":"x"}`, http.Header{"X-Card-Token": {"cardvalue"}})).Detail
 		leaks := func(secret string) bool {
 			return strings.Contains(strings.ToLower(detail), strings.ToLower(secret[:5]))

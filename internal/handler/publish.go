@@ -3,11 +3,11 @@ package handler
 import (
 	"cmp"
 	"context"
-	"maps"
-	"slices"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -82,7 +82,8 @@ func (p *Publish) Call(ctx context.Context, attempt Attempt) Verdict {
 	}
 	stream, err := p.findStream(ctx, m.Subject, attempt.Doubt > 0)
 	if err != nil {
-		verdict := Verdict{Outcome: Retry, Health: Unavailable, Detail: fmt.Sprintf("no stream takes %s: %v", m.Subject, err)}
+		detail := p.secrets.hide(fmt.Sprintf("no stream takes %s: %v", m.Subject, err), nil)
+		verdict := Verdict{Outcome: Retry, Health: Unavailable, Detail: detail}
 		if errors.Is(err, jetstream.ErrStreamNotFound) && m.Subject != p.subject.Filter() {
 			verdict.Health = Failing // Another event's subject may have a stream.
 		}

@@ -82,7 +82,8 @@ func TestARequestThatNeverLeftIsUnreached(t *testing.T) {
 func TestARedirectIsNotFollowed(t *testing.T) {
 	server := httptest.NewServer(http.RedirectHandler("/next", http.StatusTemporaryRedirect))
 	defer server.Close()
-	if status, err := send(t, outbound.NewTransport(1), "PUT", server.URL, "x", nil); status != http.StatusTemporaryRedirect {
+	status, err := send(t, outbound.NewTransport(1), "PUT", server.URL, "x", nil)
+	if status != http.StatusTemporaryRedirect {
 		t.Errorf("status %d, error %v", status, err)
 	}
 }

@@ -125,14 +125,14 @@ func split(t expression.Template, separator string) []expression.Template {
 }
 
 // cut is split for the first separator alone.
-func cut(t expression.Template, separator string) (before, after expression.Template, found bool) {
+func cut(t expression.Template, separator string) (before, after expression.Template) {
 	for i, part := range t {
 		if head, tail, found := strings.Cut(part.Literal, separator); found {
 			return append(slices.Clone(t[:i]), expression.Part{Literal: head}),
-				append(expression.Template{{Literal: tail}}, t[i+1:]...), true
+				append(expression.Template{{Literal: tail}}, t[i+1:]...)
 		}
 	}
-	return t, nil, false
+	return t, nil
 }
 
 // literals joins a template's own text, with standIn for each placeholder.

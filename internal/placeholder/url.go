@@ -2,7 +2,6 @@ package placeholder
 
 import (
 	"errors"
-	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -34,8 +33,8 @@ func ParseURL(text string) (*URL, error) {
 	if err != nil {
 		return nil, err
 	}
-	rest, fragment, _ := cut(whole, "#")
-	rest, query, _ := cut(rest, "?")
+	rest, fragment := cut(whole, "#")
+	rest, query := cut(rest, "?")
 	pieces := split(rest, "/")
 	const originPieces = 3 // The scheme, nothing, and the host.
 	origin := pieces[:min(len(pieces), originPieces)]
@@ -98,7 +97,7 @@ func (u *URL) Fill(view *event.View) (*url.URL, error) {
 			return nil, err
 		}
 		if !isFixed(segment) && !isSegment(text) {
-			return nil, fmt.Errorf(`a path segment from the event is empty, or has "." or "..": %q`, event.Printable(text, 100))
+			return nil, errors.New(`a path segment from the event is empty, or has "." or ".."`)
 		}
 		path.WriteString("/" + text)
 	}

@@ -28,7 +28,8 @@ type Forwarder struct {
 }
 
 var hubSHA1 = scheme{
-	signature: "header.X-Hub-Signature", prefix: "sha1=", encoding: asHex, key: hmacWith(sha1.New, asText), signed: "{body}",
+	signature: "header.X-Hub-Signature", prefix: "sha1=", encoding: asHex,
+	key: hmacWith(sha1.New, asText), signed: "{body}",
 }
 
 // NewForwarder signs with secret, or if that is empty with the source's first.
@@ -56,8 +57,9 @@ func NewForwarder(source *config.Source, secret config.Secret) (*Forwarder, erro
 		return nil, fmt.Errorf("cannot sign as %s: %w", source.Provider, cmp.Or(errors.Unwrap(err), err))
 	}
 	if source.Split != "" {
-		if f.list, err = event.ParseSelector(source.Split); err != nil || f.list.Path != "" && !plainPath.MatchString(f.list.Path) {
-			return nil, errors.New("the source's split is no plain path, such as body.events, so no batch can be put together")
+		f.list, err = event.ParseSelector(source.Split)
+		if err != nil || f.list.Path != "" && !plainPath.MatchString(f.list.Path) {
+			return nil, errors.New("no batch can be rebuilt: make the source's split a plain path, such as body.events")
 		}
 	}
 	if source.Provider == "github" || source.Provider == "meta" {

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -53,7 +54,7 @@ func TestEveryPresetAcceptsItsOwnForwardDaysLater(t *testing.T) {
 			if item := only(t, identify(app, forward)); item.ID != tr.id || item.Type != tr.kind {
 				t.Errorf("the application reads %q of type %q, want %q of type %q", item.ID, item.Type, tr.id, tr.kind)
 			}
-			signsIntoBody := strings.Contains("adyen linear mailgun", tr.source.Provider) && tr.source.Provider != "line"
+			signsIntoBody := slices.Contains([]string{"adyen", "linear", "mailgun"}, tr.source.Provider)
 			if !signsIntoBody && string(forward.Body) != string(delivery.Body) {
 				t.Errorf("the body changed:\n%s\n%s", delivery.Body, forward.Body)
 			}
@@ -71,7 +72,8 @@ func TestASplitItemIsForwardedInABatchOfOne(t *testing.T) {
 		{"hmac", "body.data.items", jsonText, `{"data":{"items":[{"id":1},{"id":2}]}}`, `{"data":{"items":[{"id":2}]}}`},
 		{"line", "", jsonText, `{"destination":"U","events":[{"webhookEventId":"a"},{"webhookEventId":"b"}]}`,
 			`{"destination":"U","events":[{"webhookEventId":"b"}]}`},
-		{"meta", "", jsonText, `{"object":"page","entry":[{"id":"1"},{"id":"2"}]}`, `{"object":"page","entry":[{"id":"2"}]}`},
+		{"meta", "", jsonText, `{"object":"page","entry":[{"id":"1"},{"id":"2"}]}`,
+			`{"object":"page","entry":[{"id":"2"}]}`},
 		{"cloudevents", "", "application/cloudevents-batch+json", `[{"source":"s","id":"1"},{"source":"s","id":"2"}]`,
 			`[{"source":"s","id":"2"}]`},
 	} {
