@@ -48,15 +48,13 @@ declare
     dead_rows tid[] := fn.lock_dead(seqs, handler_ids);
     revived integer;
 begin
+    perform fn.drop_dead_letters(dead_rows);
     with woken as (
         update onceward.deliveries d
         set dead = false, due_at = clock_timestamp(), queued_at = now(), attempts = 0,
             replays = d.replays + 1, background = true, doubt_since = null
         where d.ctid = any(dead_rows)
         returning d.event_seq, d.handler_id
-    ), removed as (
-        delete from onceward.dead_letters l using woken w
-        where l.event_seq = w.event_seq and l.handler_id = w.handler_id
     )
     insert into onceward.history (event_seq, handler_id, kind, actor)
     select w.event_seq, w.handler_id, 'replayed', done_by from woken w;
@@ -74,6 +72,7 @@ declare
     dead_rows tid[] := fn.lock_dead(seqs, handler_ids);
     dropped record;
 begin
+    perform fn.drop_dead_letters(dead_rows);
     for dropped in
         with recursive doomed as (
             select d.event_seq, d.handler_id from onceward.deliveries d where d.ctid = any(dead_rows)
@@ -84,9 +83,6 @@ begin
             delete from onceward.deliveries d using doomed x
             where d.event_seq = x.event_seq and d.handler_id = x.handler_id
             returning d.event_seq, d.handler_id, d.order_key, d.doubt_since
-        ), removed as (
-            delete from onceward.dead_letters l using gone g
-            where l.event_seq = g.event_seq and l.handler_id = g.handler_id
         ), noted as (
             insert into onceward.history (event_seq, handler_id, kind, actor)
             select g.event_seq, g.handler_id, 'discarded', done_by from gone g
@@ -127,13 +123,11 @@ declare
     dead_rows tid[] := fn.lock_dead(seqs, handler_ids);
     resolved record;
 begin
+    perform fn.drop_dead_letters(dead_rows);
     for resolved in
         with gone as (
             delete from onceward.deliveries d where d.ctid = any(dead_rows)
             returning d.event_seq, d.handler_id, d.attempts, d.order_key
-        ), removed as (
-            delete from onceward.dead_letters l using gone g
-            where l.event_seq = g.event_seq and l.handler_id = g.handler_id
         ), noted as (
             insert into onceward.history (event_seq, handler_id, kind, count, actor)
             select g.event_seq, g.handler_id, 'done', g.attempts, resolver from gone g
@@ -147,4 +141,17 @@ begin
         perform fn.unblock(resolved.handler_id, resolved.seqs, resolved.order_keys);
     end loop;
     return cardinality(dead_rows);
+end $$;
+
+-- drop_dead_letters deletes the dead letters of locked deliveries, under its caller's settings.
+create function fn.drop_dead_letters(dead_rows tid[]) returns void
+language plpgsql as $$
+begin
+    delete from onceward.dead_letters where ctid = any(array(
+        select l.ctid from onceward.deliveries d, lateral (
+            select ctid from onceward.dead_letters
+            where event_seq = any(array[d.event_seq]) and handler_id + 0 = d.handler_id
+            order by event_seq
+            for update) l
+        where d.ctid = any(dead_rows)));
 end $$;

@@ -9,9 +9,9 @@ declare
             and exists (select from onceward.dead_letters l where l.event_seq = c.seq and l.handler_id + 0 = 0 offset 0));
 begin
     return array(
-        select unnest(seqs)
+        select s from unnest(seqs) s
+        where s is distinct from (select l.event_seq from onceward.dead_letters l where l.event_seq >= s order by 1 limit 1)
         except select d.event_seq from onceward.deliveries d where d.event_seq = any(seqs)
-        except select l.event_seq from onceward.dead_letters l where l.event_seq = any(seqs)
         except select e.seq from onceward.events e
             where cardinality(in_conflict) > 0 and e.seq = any(seqs)
                 and e.event_id = any(in_conflict) and e.held_as is distinct from 'conflict');

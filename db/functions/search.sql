@@ -3,7 +3,7 @@
 create function fn.matching_types(source integer, prefix text, type_like text, any_like text[])
 returns setof text
 language plpgsql stable
-set plan_cache_mode = force_generic_plan
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_sort = off
 as $$
 declare
     matches text[] := '{}';
@@ -13,7 +13,7 @@ begin
         return next null;
         return;
     end if;
-    select min(e.type) into next_type from onceward.events e where e.source_id = source and e.type >= prefix;
+    select e.type into next_type from onceward.events e where e.source_id = source and e.type >= prefix order by e.type limit 1;
     for hop in 1..1000 loop
         if next_type is null or not starts_with(next_type, prefix) then
             return query select unnest(matches);
@@ -22,7 +22,7 @@ begin
         if (type_like = '' or next_type like type_like) and (any_like is null or next_type like any(any_like)) then
             matches := matches || next_type;
         end if;
-        select min(e.type) into next_type from onceward.events e where e.source_id = source and e.type > next_type;
+        select e.type into next_type from onceward.events e where e.source_id = source and e.type > next_type order by e.type limit 1;
     end loop;
     return next null;
 end $$;

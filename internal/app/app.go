@@ -25,12 +25,15 @@ import (
 	"github.com/onceward/onceward/internal/health"
 	"github.com/onceward/onceward/internal/idempotency"
 	"github.com/onceward/onceward/internal/inbox"
+	"github.com/onceward/onceward/internal/loop"
 	"github.com/onceward/onceward/internal/migrate"
 	"github.com/onceward/onceward/internal/monitor"
 	"github.com/onceward/onceward/internal/store"
 	"github.com/onceward/onceward/internal/telemetry"
 	"github.com/onceward/onceward/internal/webhook"
 )
+
+const outageWait = 30 * time.Second
 
 // Options are what an App is made from, besides its configuration. All may be left out.
 type Options struct {
@@ -83,6 +86,11 @@ func New(ctx context.Context, cfg *config.Config, options Options) (*App, error)
 	}
 	if err == nil {
 		err = a.begin(ctx, g)
+		// A start that meets a failover or a full disk gives it a moment to end.
+		for until := time.Now().Add(outageWait); store.SQLState(err) != "" && store.IsOutage(err) &&
+			time.Now().Before(until) && loop.Sleep(ctx, time.Second/2); {
+			err = a.begin(ctx, g)
+		}
 	}
 	if err != nil {
 		a.close()

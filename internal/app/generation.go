@@ -22,6 +22,9 @@ import (
 	"github.com/onceward/onceward/internal/webhook"
 )
 
+// streamsTimeout keeps a broker without a leader from delaying a start. Each reader makes the same checks before it reads.
+const streamsTimeout = 2 * time.Second
+
 // generation is what one configuration makes. It does not change once it is registered, and a
 // request that began in it ends in it.
 type generation struct {
@@ -92,7 +95,7 @@ func (a *App) refuseForeignStreams(ctx context.Context, g *generation) error {
 	if a.js == nil || !a.js.Conn().IsConnected() {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, streamsTimeout)
 	defer cancel()
 	return errors.Join(slices.DeleteFunc(a.checkStreams(ctx, g), func(err error) bool { return !errors.Is(err, broker.ErrForeign) })...)
 }
@@ -113,6 +116,8 @@ func (a *App) register(ctx context.Context, g *generation) error {
 		return err
 	}
 	g.consumers = a.openConsumers(g)
+	ctx, cancel := context.WithTimeout(ctx, streamsTimeout)
+	defer cancel()
 	if err := consumer.Claim(ctx, g.consumers); err != nil {
 		return g.config.Locate(err)
 	}

@@ -58,7 +58,7 @@ type rule struct {
 	Reads []string `json:"reads,omitempty"`
 }
 
-func (r rule) String() string {
+func (r rule) encode() string {
 	text, _ := json.Marshal(r) // Strings and numbers always encode.
 	return string(text)
 }

@@ -95,7 +95,7 @@ func (s *Source) gather(files []file) *sourceRouting {
 			if described.Source != s.ID {
 				continue
 			}
-			key := fmt.Sprint(described.ID, described.rule.String())
+			key := fmt.Sprint(described.ID, described.encode())
 			if compiled[key] == nil {
 				compiled[key] = s.handlerFor(described, inFile[described.After])
 				if !f.Superseded || r.variants[described.ID] == 0 {
