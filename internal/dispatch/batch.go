@@ -3,6 +3,8 @@ package dispatch
 import (
 	"context"
 	"errors"
+	"fmt"
+	"hash/crc32"
 	"slices"
 	"time"
 
@@ -190,14 +192,11 @@ func (b *batch) send(ctx context.Context, limits store.Limits, statements [][]ha
 	}
 	b.session.Limit(limits)
 	if b.proof == nil {
-		b.session.Expose()
-	}
-	if b.proof != nil || len(statements[0]) == 1 {
+		if err := b.runInTurn(ctx, statements[0]); err != nil {
+			return err
+		}
+	} else {
 		b.queueStatements(statements)
-	} else if err := b.runInTurn(ctx, statements[0]); err != nil {
-		return err
-	}
-	if b.proof != nil {
 		if slices.ContainsFunc(b.deliveries, func(d *delivery) bool { return d.OrderKey != "" }) {
 			b.session.Limit(store.OwnLockLimits)
 		}
@@ -206,6 +205,8 @@ func (b *batch) send(ctx context.Context, limits store.Limits, statements [][]ha
 	return b.commit(ctx, b.session, b.deliveries...)
 }
 
+// queueStatements adds the proof's digest to each statement. A prepared statement keeps the types of
+// its parameters, and would round values to a column's old type, so each schema must have its own.
 func (b *batch) queueStatements(events [][]handler.Bound) {
 	advance := func(results pgx.BatchResults) error {
 		_, err := results.Exec()
@@ -214,26 +215,28 @@ func (b *batch) queueStatements(events [][]handler.Bound) {
 		}
 		return err
 	}
+	texts := make([]string, len(events[0]))
+	for i, s := range events[0] {
+		texts[i] = fmt.Sprintf("%s\n/* schema %08x */", s.SQL, crc32.ChecksumIEEE([]byte(b.proof.Digest)))
+	}
 	for _, statements := range events {
 		var last *pgx.QueuedQuery
-		for _, s := range statements {
-			last = b.session.QueueSQL(s.SQL, s.Args...)
+		for i, s := range statements {
+			last = b.session.QueueSQL(texts[i], s.Args...)
 		}
 		last.Fn = advance
 	}
 }
 
-// runInTurn parses each statement only when those before it have run, since they may change what it means.
+// runInTurn parses each statement afresh, and only when those before it have run, since they or a
+// change of the schema may alter what it means.
 func (b *batch) runInTurn(ctx context.Context, statements []handler.Bound) error {
-	if err := b.session.Flush(ctx); err != nil {
-		return err
-	}
+	b.session.Expose()
 	for _, s := range statements {
-		if _, err := b.session.Conn().Exec(ctx, s.SQL, append([]any{pgx.QueryExecModeExec}, s.Args...)...); err != nil {
-			return err
-		}
+		b.session.QueueSQL(s.SQL, s.Args...)
 	}
-	return b.session.Restore(ctx)
+	b.session.QueueRestore()
+	return b.session.FlushUnprepared(ctx)
 }
 
 // setBlockedApart splits a batch in which some events are known to wait for a lock, and reports whether it did.

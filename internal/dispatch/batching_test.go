@@ -205,3 +205,36 @@ func TestReceivedAtRisesWithinACommit(t *testing.T) {
 	p.replica().load(latest).run().awaitIdle()
 	p.expect(5, "select id::int from state")
 }
+
+// A prepared statement keeps the types that its parameters had, and would round each value to the old one.
+func TestAColumnsNewTypeAppliesAtOnce(t *testing.T) {
+	t.Parallel()
+	const touch = `create function touch() returns trigger language plpgsql as $$ begin return new; end $$;
+		create trigger touch before insert on prices for each row execute function touch()`
+	for name, extra := range map[string]string{"shared": "", "alone": touch} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g := newProcess(t, "create table prices (amount real, at timestamp);"+extra).load(`  record: {source: shop,
+    params: {amount: body.amount, at: body.at}, sql: "insert into prices values (@amount, @at)"}`).run()
+			price := func(int) string { return `,"amount":1234567.89,"at":"2026-03-01T09:00:00+07:00"` }
+			for round := range 8 {
+				g.admit(20*round, 20, price).awaitIdle()
+			}
+			g.exec("truncate prices; alter table prices alter amount type numeric, alter at type timestamptz")
+			for round := range 8 {
+				g.admit(200+20*round, 20, price).awaitIdle()
+			}
+			g.expect(160, "select count(*) from prices where amount = 1234567.89 and at = '2026-03-01T02:00:00Z'")
+		})
+	}
+}
+
+func TestAQuotedNowIsReadForEachEvent(t *testing.T) {
+	t.Parallel()
+	g := newProcess(t, "").
+		load(`  record: {source: shop, sql: "insert into effects (id, at) values (@id, 'now')"}`).run()
+	for id := range 12 {
+		g.admit(id, 1, none).awaitIdle()
+	}
+	g.expect(12, "select count(distinct at) from effects")
+}

@@ -1,6 +1,7 @@
 package sqltext
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -26,6 +27,8 @@ var (
 	dataVerbs = []string{"insert", "update", "delete", "merge", "select", "with", "values"}
 	// clocks are the same throughout a transaction.
 	clocks = []string{"now", "transaction_timestamp", "current_timestamp", "localtimestamp", "current_time", "localtime"}
+	// relativeTime matches a string that becomes a time as it is parsed, and so stands still once prepared.
+	relativeTime = regexp.MustCompile(`(?i)^e?'\s*(now|today|tomorrow|yesterday)\b[\s\d:]*'$`)
 	// transactionColumns show which transaction wrote a row.
 	transactionColumns = []string{"xmin", "xmax", "cmin", "cmax"}
 )
@@ -106,6 +109,9 @@ func (u *Usage) add(t tokens) {
 	in := t.lists()
 	isTarget := func(i int) bool { return i > 0 && in[i] == setList && t.is(i-1, "set", ",") && t.is(i+1, "=") }
 	for i, token := range t {
+		if relativeTime.MatchString(token) {
+			u.Obstacle = "the literal " + token
+		}
 		if !isIdentifier(token) {
 			continue
 		}

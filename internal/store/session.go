@@ -93,6 +93,22 @@ func (s *Session) Restore(ctx context.Context) error {
 	return s.Flush(ctx)
 }
 
+// FlushUnprepared is Flush without prepared statements: Postgres parses each query only when the one
+// before it has run. It takes one round trip, and drops the results.
+func (s *Session) FlushUnprepared(ctx context.Context) error {
+	queries := s.sender.batch.QueuedQueries
+	s.sender.batch = &pgx.Batch{}
+	var batch pgconn.Batch
+	var args pgx.ExtendedQueryBuilder
+	for _, query := range queries {
+		if err := args.Build(s.Conn().TypeMap(), nil, query.Arguments); err != nil {
+			return err
+		}
+		batch.ExecParams(query.SQL, args.ParamValues, nil, args.ParamFormats, nil)
+	}
+	return s.Conn().PgConn().ExecBatch(ctx, &batch).Close()
+}
+
 // Commit sends what is queued and commits.
 func (s *Session) Commit(ctx context.Context) error {
 	s.QueueRestore()
