@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"testing"
 
+	sqlfiles "github.com/onceward/onceward/db"
 	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/event"
@@ -18,7 +19,11 @@ import (
 
 func openSource(t *testing.T, settings string) door {
 	t.Helper()
-	database := testbed.Database(t)
+	return openSourceIn(t, testbed.Database(t), settings)
+}
+
+func openSourceIn(t *testing.T, database, settings string) door {
+	t.Helper()
 	cfg, err := config.Parse("test.yaml", fmt.Appendf(nil,
 		"database: %q\nnats: nats://127.0.0.1:1\nsources: {shop: {%s}}\nhandlers: {record: {source: shop, sql: select 1}}",
 		database, settings), config.Everything)
@@ -121,6 +126,30 @@ func TestALeadIsOneEventWhateverItsEntrysTime(t *testing.T) {
 	testbed.Exec(t, d.DB.Pool, "update onceward.first_seen set expires_at = now() - interval '1 second'")
 	d.expect("accepted accepted accepted", sent(lead(5), 1), sent(lead(6), 1), sent(lead(7), 1))
 	d.expectCount(3, "onceward.first_seen")
+}
+
+func TestAnUpgradeRecognisesTheMetaChangesThatAreStored(t *testing.T) {
+	t.Parallel()
+	changes := []string{
+		`{"field":"leadgen","value":{"created_time":1700000000,"leadgen_id":"1"}}`,
+		`{"field":"comments","value":{"id":"2","text":"Nice"}}`,
+		`{"field":"email"}`,
+	}
+	const settings = "provider: meta, secrets: hush"
+	database := testbed.Database(t)
+	pool := testbed.Pool(t, database)
+	testbed.Exec(t, pool, "create schema onceward;"+sqlfiles.FirstFormat)
+	testbed.Exec(t, pool, "insert into onceward.sources (name, scope, identity) values ('shop', 'shop', $1)",
+		openSource(t, settings).source.Identifier.Rule())
+	var retries []event.Message
+	for i, change := range changes {
+		id := "7:1700000500:" + shortDigest(change)
+		testbed.Exec(t, pool, `with stored as (insert into onceward.keys (hash, source_id) values ($1, 1))
+			insert into onceward.events (seq, key, source_id, size, door, event_id, type, subject, headers, body)
+			values ($2, $1, 1, 0, 'webhook', $3, '', '', '', '')`, event.NewKey("shop", id), 1000+i, id)
+		retries = append(retries, message(`{"entry":[{"id":"7","time":1700004000,"changes":[`+change+`]}]}`))
+	}
+	openSourceIn(t, database, settings).expect("duplicate duplicate accepted", retries...)
 }
 
 func TestTwiliosCountOfRetriesMakesNoNewEvent(t *testing.T) {
