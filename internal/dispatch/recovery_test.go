@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/onceward/onceward/internal/handler"
 	"github.com/onceward/onceward/internal/testbed"
 )
@@ -96,9 +98,16 @@ func TestACallThatGotNoAnswerIsInDoubt(t *testing.T) {
 			return fmt.Errorf("charge: %w", send(t.Context(), app.URL))
 		}, handler.InDoubt},
 		"reworded": {func(ctx context.Context) error { return errors.New(send(ctx, app.URL).Error()) }, handler.InDoubt},
-		"refused":  {func(ctx context.Context) error { return send(ctx, "http://"+testbed.FreeAddress(t)) }, handler.Retry},
-		"answered": {func(ctx context.Context) error { return send(ctx, app.URL+"/busy") }, handler.Retry},
-		"plain":    {func(context.Context) error { return errors.New("not yet") }, handler.Retry},
+		"reworded, with another context": {func(context.Context) error {
+			return errors.New("charge: " + send(t.Context(), app.URL).Error())
+		}, handler.InDoubt},
+		"reworded refusal": {func(context.Context) error {
+			return errors.New(send(t.Context(), "http://"+testbed.FreeAddress(t)).Error())
+		}, handler.Retry},
+		"a library's timeout": {func(context.Context) error { return nats.ErrTimeout }, handler.InDoubt},
+		"refused":             {func(ctx context.Context) error { return send(ctx, "http://"+testbed.FreeAddress(t)) }, handler.Retry},
+		"answered":            {func(ctx context.Context) error { return send(ctx, app.URL+"/busy") }, handler.Retry},
+		"plain":               {func(context.Context) error { return errors.New("not yet") }, handler.Retry},
 	} {
 		call := handler.GoCall{Func: func(ctx context.Context, _ handler.Attempt) error { return c.call(ctx) }}
 		if got := call.Call(t.Context(), handler.Attempt{}); got.Outcome != c.want {

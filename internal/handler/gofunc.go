@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"regexp"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -153,8 +154,19 @@ func brokeOff(err error) bool {
 		return brokeOff(cause)
 	}
 	endings := []error{io.EOF, io.ErrUnexpectedEOF, context.Canceled, syscall.ECONNRESET, syscall.EPIPE}
-	return slices.ContainsFunc(endings, func(ending error) bool { return errors.Is(err, ending) })
+	if slices.ContainsFunc(endings, func(ending error) bool { return errors.Is(err, ending) }) {
+		return true
+	}
+	text := fmt.Sprint(err)
+	return saysBrokeOff.MatchString(text) && !saysNothingHappened.MatchString(text)
 }
+
+// Only the text is left of an error that was formatted with %v, or that came from a library such as gRPC or NATS.
+var (
+	saysBrokeOff = regexp.MustCompile(`\bEOF\b|(?i:\btime(out|d out)\b|deadline ?exceeded|connection reset|` +
+		`broken pipe|connection (was )?(lost|closed)|closed (idle |network )?connection)`)
+	saysNothingHappened = regexp.MustCompile(`\bdial (tcp|udp|unix)|TLS handshake timeout|\(SQLSTATE `)
+)
 
 // neverSent reports the errors of an HTTP client that come before it has a connection.
 func neverSent(err error) bool {
