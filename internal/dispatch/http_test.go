@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -35,7 +36,7 @@ func misbehave(w http.ResponseWriter, r *http.Request, id string, nth int) {
 func TestHTTPOutcomeTable(t *testing.T) {
 	t.Parallel()
 	retried := []string{"302", "307", "401", "404", "408", "409", "410", "425", "429", "503+after", "507"}
-	doubtful := []string{"500", "502", "503", "hang", "reset"}
+	doubtful := []string{"303", "500", "502", "503", "hang", "reset"}
 	for _, idempotent := range []bool{false, true} {
 		t.Run(fmt.Sprint("idempotent ", idempotent), func(t *testing.T) {
 			t.Parallel()
@@ -66,6 +67,7 @@ func TestHTTPOutcomeTable(t *testing.T) {
 				post(t, s, id, "")
 			}
 			s.AwaitIdle()
+			slices.Sort(wantDead)
 			expectColumn(t, s, deadLetters, wantDead...)
 			for id, want := range wantCalls {
 				if got := len(app.callsOf(id)); got != want {

@@ -139,6 +139,9 @@ func (h *HTTP) judge(response *http.Response) Verdict {
 	case status == http.StatusTooManyRequests:
 		verdict.Health = Unavailable
 		return verdict
+	case status == http.StatusSeeOther && h.method != http.MethodGet:
+		// It is the usual answer of a route that has acted and points to the result.
+		verdict.Health = Faulty
 	case status/100 == 3 || status/100 == 4:
 		if verdict.Health, verdict.Refusal = Refusing, status; status/100 == 3 {
 			verdict.Detail += " (redirects are not followed: set url to the final address)"

@@ -159,7 +159,7 @@ func (r *requests) addHeader(name string, text config.Template) error {
 	for word := range strings.FieldsSeq(value.Literals()) {
 		if namesSecret(name) && word == lastWord(value.Literals()) || looksRandom(word) {
 			r.secrets.certain = append(r.secrets.certain, word)
-		} else if len(word) >= shortSecret {
+		} else if len(word) >= shortSecret && word != "Bearer" {
 			r.secrets.possible = append(r.secrets.possible, word)
 		}
 	}
