@@ -36,6 +36,13 @@ begin
         from onceward.stale_statistics s
         join pg_catalog.pg_attribute a on a.attrelid = target and a.attname = s.column_name
         where s.table_name = target::text
+            -- Postgres rebuilds a partial index on the column, and the table's traffic would wait for that.
+            and not exists (
+                select from pg_catalog.pg_index i
+                join pg_catalog.pg_class entries on entries.oid = i.indexrelid
+                join pg_catalog.pg_class heap on heap.oid = i.indrelid
+                where i.indrelid = target and i.indpred is not null and a.attnum = any (i.indkey)
+                    and (entries.reltuples > 50000 or heap.reltuples > 500000))
     loop
         begin
             restore := '';

@@ -125,8 +125,9 @@ func (o *Operator) forgetStatistics(ctx context.Context) error {
 			return err
 		}
 		if try == forgetTries {
-			return refusal{ErrBlocked, fmt.Sprintf("pg_stats may still hold content of %s (%s), which is busy "+
-				"or is named by a view or trigger of yours: pause the handlers or drop that view, and erase again",
+			return refusal{ErrBlocked, fmt.Sprintf("pg_stats may still hold content of %s (%s), which is busy, "+
+				"has a long backlog, or is named by a view or trigger of yours: "+
+				"pause the handlers, let the backlog clear or drop that view, and erase again",
 				stale[0].TableName, stale[0].Columns)}
 		}
 		for _, table := range stale {
