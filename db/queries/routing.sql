@@ -53,3 +53,8 @@ select coalesce((
     select (select e.source_id from onceward.events e where e.seq = d.event_seq)
     from onceward.deliveries d where d.handler_id = @handler_id and not d.dead
     order by d.background, d.due_at limit 1), 0)::integer as source_id;
+
+-- name: HasDeadLettersOfOtherSource :one
+select exists (
+    select from onceward.dead_letters where handler_id = @handler_id and source_id <> @source_id
+)::boolean as found;

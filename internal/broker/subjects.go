@@ -69,6 +69,9 @@ func (s subjects) disjoint() bool {
 	return true
 }
 
+// Matches reports whether a source's subject, which is empty for the whole stream, takes a message's.
+func Matches(wanted, subject string) bool { return wanted == "" || covers(wanted, subject) }
+
 // covers reports whether pattern matches every subject that other does.
 func covers(pattern, other string) bool {
 	for {

@@ -88,6 +88,9 @@ func (c *Catalog) addHandler(name string) error {
 		return c.config.Locate(err, "handlers", name)
 	}
 	h.Name, h.Source, h.After = name, c.Sources[settings.Source], c.Handlers[settings.After]
+	if stream := h.Source.Config.JetStream; stream != nil {
+		h.subject = stream.Subject
+	}
 	h.Source.Handlers = append(h.Source.Handlers, h)
 	c.Handlers[name] = h
 	return nil

@@ -85,6 +85,17 @@ func (c *Catalog) refuseSharedHandlers(ctx context.Context, q *store.Queries, fi
 				"which this one would run: rename the handler, or drop that work with: onceward events discard --handler %s --all",
 				h.Source.Name, name), "handlers", name)
 		}
+		// What release 0.1.0 allowed must not stop the upgrade, which is the one start that finds no files.
+		if len(files) == 0 {
+			continue
+		}
+		if found, err := q.HasDeadLettersOfOtherSource(ctx, h.ID, h.Source.ID); err != nil {
+			return err
+		} else if found {
+			return c.config.Locate(fmt.Errorf("a handler of this name has dead letters from another source than %q, "+
+				"which a replay would give to this one: rename the handler, or first replay or discard them",
+				h.Source.Name), "handlers", name)
+		}
 	}
 	return nil
 }
@@ -104,7 +115,7 @@ func (c *Catalog) refuseNamesake(h *Handler, f storedFile) error {
 	return nil
 }
 
-// refuseOtherReadings fails where deployments that share a source would give one event different IDs or types.
+// refuseOtherReadings fails where deployments that share a source would verify, split or identify a message differently.
 func (c *Catalog) refuseOtherReadings(files []storedFile, forget Forget) error {
 	for _, mine := range c.describe().Sources {
 		for _, f := range files {
@@ -112,11 +123,22 @@ func (c *Catalog) refuseOtherReadings(files []storedFile, forget Forget) error {
 			if !shared || !f.latest || f.Deployment == c.config.Name || slices.Contains(forget.Names, theirs.Name) {
 				continue
 			}
-			if !c.Sources[mine.Name].Identifier.SameRule(theirs.Identity) || theirs.Type != mine.Type {
-				return c.config.Locate(fmt.Errorf("the deployment %q shares this source, and takes its IDs from %q and its types from %q: "+
-					"use the same \"provider\", \"id\" and \"type\", or rename the source if it is another sender",
-					f.Deployment, theirs.Identity, theirs.Type), "sources", mine.Name)
+			var key, value string
+			switch {
+			case theirs.Provider != mine.Provider:
+				key, value = "provider", theirs.Provider
+			case !c.Sources[mine.Name].Identifier.SameRule(theirs.Identity):
+				key, value = "id", theirs.Identity
+			case theirs.Type != mine.Type:
+				key, value = "type", theirs.Type
+			case theirs.Split != mine.Split:
+				key, value = "split", theirs.Split
+			default:
+				continue
 			}
+			return c.config.Locate(fmt.Errorf("the deployment %q shares this source, and its %s is %q: use the same, "+
+				"or rename the source if it is another sender. To change it in both, run this with each new file: "+
+				"onceward migrate --forget-keys %s", f.Deployment, key, value, theirs.Name), "sources", mine.Name)
 		}
 	}
 	return nil

@@ -28,6 +28,8 @@ type fileSource struct {
 	Name     string `json:"name"`
 	Identity string `json:"identity"`
 	Type     string `json:"type,omitempty"`
+	Provider string `json:"provider,omitempty"`
+	Split    string `json:"split,omitempty"`
 
 	Stream  string `json:"stream,omitempty"`
 	Durable string `json:"durable,omitempty"`
@@ -50,6 +52,7 @@ type fileHandler struct {
 
 // rule is all that admission needs to route an event to a handler.
 type rule struct {
+	Subject string   `json:"subject,omitempty"`
 	Types   []string `json:"types,omitempty"`
 	When    string   `json:"when,omitempty"`
 	After   int32    `json:"after,omitempty"`
@@ -80,7 +83,7 @@ func (c *Catalog) describe() file {
 
 func (s *Source) describe() fileSource {
 	described := fileSource{
-		ID: s.ID, Name: s.Name, Type: strings.Join(s.Config.Type, ", "),
+		ID: s.ID, Name: s.Name, Type: strings.Join(s.Config.Type, ", "), Provider: s.Config.Provider, Split: s.Config.Split,
 		KeepKeys: int64(s.Config.Retention.Keys), KeepPayloads: int64(s.Config.Retention.Payloads),
 	}
 	if s.Identifier != nil {
@@ -93,7 +96,7 @@ func (s *Source) describe() fileSource {
 }
 
 func (h *Handler) rule() rule {
-	r := rule{Types: h.Config.Types, When: h.Config.When}
+	r := rule{Subject: h.subject, Types: h.Config.Types, When: h.Config.When}
 	r.OrderBy, _ = h.Config.Order()
 	for _, selector := range h.reads {
 		r.Reads = append(r.Reads, selector.String())

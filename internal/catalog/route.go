@@ -30,6 +30,8 @@ type Handler struct {
 	orderBy *expression.Key
 	onceBy  *expression.Key
 	version []*expression.Expression
+	// subject is the one that the handler's file gives its source, or empty for all.
+	subject string
 	// reads has the selectors that the effect reads.
 	reads event.Selectors
 	// unreadable is set for another file's handler whose rule this release cannot compile.
@@ -117,7 +119,7 @@ func (h *Handler) nearestAncestor(matches func(*Handler) bool) int32 {
 // match also matches an event that it cannot read, and then says why.
 func (h *Handler) match(eventType string, view *event.View) (route Route, matched bool, err error) {
 	takesType, typeErr := h.takesType(eventType, view)
-	if !takesType {
+	if !takesType || h.leavesToAnotherFile(view.Subject) {
 		return Route{}, false, nil
 	}
 	wanted, err := h.when.Holds(view)

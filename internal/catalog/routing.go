@@ -22,10 +22,11 @@ type sourceRouting struct {
 	// handlers has a handler once for each different rule that files give it, the newest file's first.
 	handlers []*Handler
 	// variants counts the rules of each handler.
-	variants  map[int32]int
-	subjects  []string
-	selectors event.Selectors
-	retention config.Retention
+	variants map[int32]int
+	// subjects has those that are read through this file's consumer, and everySubject those of any consumer.
+	subjects, everySubject []string
+	selectors              event.Selectors
+	retention              config.Retention
 }
 
 // Refresh loads the routes, unless Postgres still has the version that is loaded.
@@ -87,6 +88,9 @@ func (s *Source) gather(files []file) *sourceRouting {
 		theirs, _ := f.source(s.ID)
 		r.retention.Keys = max(r.retention.Keys, config.Duration(theirs.KeepKeys))
 		r.retention.Payloads = max(r.retention.Payloads, config.Duration(theirs.KeepPayloads))
+		if theirs.Stream != "" {
+			r.everySubject = append(r.everySubject, theirs.Subject)
+		}
 		if own.Stream != "" && theirs.Stream == own.Stream && theirs.Durable == own.Durable {
 			r.subjects = append(r.subjects, theirs.Subject)
 		}
@@ -129,7 +133,7 @@ func (s *Source) handlerFor(described fileHandler, after *Handler) *Handler {
 			h.reads = append(h.reads, selector)
 		}
 	}
-	h.ID, h.Name, h.Source, h.After = described.ID, described.Name, s, after
+	h.ID, h.Name, h.Source, h.After, h.subject = described.ID, described.Name, s, after, described.Subject
 	return h
 }
 

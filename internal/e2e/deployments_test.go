@@ -105,6 +105,8 @@ func TestASecondTeamIsToldToNameItself(t *testing.T) {
 	wantRefusal(t, second, teamFile("name: people", "users", "project"), "rename this handler")
 	wantRefusal(t, second, strings.Replace(teamFile("name: people", "orders", "greet"), "body.type", "body.kind", 1),
 		`deployment "default" shares this source`)
+	signed := strings.Replace(teamFile("name: people", "orders", "greet"), "unsigned", "token, secrets: [a-long-enough-secret]", 1)
+	wantRefusal(t, second, signed, `its provider is "unsigned"`)
 
 	second.Configure(teamFile("name: people", "users", "greet"))
 	second.Start()
@@ -141,6 +143,14 @@ func TestAHandlerNeverInheritsAnotherSourcesWork(t *testing.T) {
 	server.Stop()
 	moved := strings.Replace(teamFile("", "users", "project"), "sources:\n", "sources:\n  orders: {provider: unsigned, id: body.id}\n", 1)
 	wantRefusal(t, server, moved, "waiting work from another source", "events discard --handler project")
+
+	failing := strings.Replace(teamFile("", "orders", "project: retry: {attempts: 1}"), "@id)", "@id::text::integer)", 1)
+	server.Configure(failing)
+	server.Start()
+	server.Output("resume", "project")
+	server.AwaitCount(1, "select count(*) from onceward.dead_letters")
+	server.Stop()
+	wantRefusal(t, server, moved, "dead letters from another source")
 }
 
 func TestAFollowerWaitsForItsNearestAncestorThatMatches(t *testing.T) {

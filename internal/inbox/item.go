@@ -88,7 +88,9 @@ func newItem(source *catalog.Source, door event.Door, found provider.Item, whole
 func (it *item) route(source *catalog.Source) {
 	view := it.found.View
 	it.Header = source.Identifier.StorableHeader(view.Header, source.Selectors())
-	if it.hold == "" {
+	// The only file that wanted a message's subject may have gone since it was pulled.
+	unwanted := it.door == event.JetStream && source.Config.JetStream != nil && !source.Reads(view.Subject)
+	if it.hold == "" && !unwanted {
 		view.Source, view.ID, view.Type = it.Source, it.ID, it.Type
 		it.routes = source.Routes(it.Type, view)
 	}

@@ -22,6 +22,19 @@ func (q *Queries) ForgetDeployment(ctx context.Context, name string) error {
 	return err
 }
 
+const hasDeadLettersOfOtherSource = `-- name: HasDeadLettersOfOtherSource :one
+select exists (
+    select from onceward.dead_letters where handler_id = $1 and source_id <> $2
+)::boolean as found
+`
+
+func (q *Queries) HasDeadLettersOfOtherSource(ctx context.Context, handlerID int32, sourceID int32) (bool, error) {
+	row := q.db.QueryRow(ctx, hasDeadLettersOfOtherSource, handlerID, sourceID)
+	var found bool
+	err := row.Scan(&found)
+	return found, err
+}
+
 const hasLongRival = `-- name: HasLongRival :one
 select exists (
     select from onceward.replicas mine
