@@ -23,6 +23,7 @@ handlers:
     source: shop
     params: {amount: body.amount}
     retry: {attempts: 1}
+    breaker: false
     sql: insert into effects values ('ledger', @id, @amount::int)
   tally: {source: shop, sql: "insert into effects values ('tally', @id, 1)"}
 `
