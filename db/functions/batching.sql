@@ -89,6 +89,13 @@ begin
                 select from pg_depend d where d.classid = 'pg_proc'::regclass and d.objid = p.oid and d.deptype = 'e')
         end
         union all
+        -- The time of a shared transaction is earlier than what the events before this one wrote.
+        select 'the time in the view ' || ev_class::regclass from pg_rewrite
+        where ev_class = any(relations) and ev_action::text ~ clock
+        union all
+        select 'the time in a policy on ' || polrelid::regclass from pg_policy
+        where polrelid = any(relations) and concat(polqual, polwithcheck) ~ clock
+        union all
         -- Events of one transaction store the same time, which shows if they can read it back.
         select 'a comparison with the time in ' || a.attname
         from pg_attribute a

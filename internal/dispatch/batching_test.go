@@ -74,6 +74,11 @@ var sensitiveHandlers = map[string]struct{ schema, sql string }{
 		`insert into $t_all (k, id) values (@k, @id)
 		on conflict (k) do update set id = excluded.id, at = excluded.at where $t_all.at < excluded.at`,
 	},
+	"clock_in_a_view": {
+		`create table $t_all (k int, id text, since timestamptz default clock_timestamp());
+		create view $t as select k, id from $t_all where since <= now()`,
+		`insert into $t_all (k, id) select @k, @id where not exists (select from $t where k = @k)`,
+	},
 	"clock_in_a_key": {
 		`create table $t_all (k int, at timestamptz, unique (k, at)); create view $t as select k from $t_all`,
 		`insert into $t_all values (@k, current_timestamp) on conflict do nothing`,
