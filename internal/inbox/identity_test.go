@@ -128,6 +128,20 @@ func TestALeadIsOneEventWhateverItsEntrysTime(t *testing.T) {
 	d.expectCount(3, "onceward.first_seen")
 }
 
+func TestAClockThatJumpsAheadForgetsNoLead(t *testing.T) {
+	t.Parallel()
+	d := openSource(t, "provider: meta, secrets: hush")
+	lead := func(id, at int) event.Message {
+		return message(fmt.Sprintf(`{"entry":[{"id":"7","time":%d,"changes":[{"value":{"leadgen_id":"%d"}}]}]}`, at, id))
+	}
+	d.expect("accepted", lead(1, 1700000000))
+	// To the rows, and to the time that the replicas have counted, the clock is now a year ahead.
+	testbed.Exec(t, d.DB.Pool, `update onceward.first_seen set expires_at = expires_at - interval '1 year';
+		insert into onceward.clock (at) values (now() - interval '1 year')`)
+	d.expect("accepted", lead(2, 1700000000))
+	d.expect("duplicate", lead(1, 1700000900))
+}
+
 func TestAnUpgradeRecognisesTheMetaChangesThatAreStored(t *testing.T) {
 	t.Parallel()
 	changes := []string{

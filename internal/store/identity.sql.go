@@ -16,13 +16,13 @@ with expired as (
     delete from onceward.first_seen
     where hash = any(array(
         select old.hash from onceward.first_seen old
-        where old.expires_at < now() and old.hash <> all($2::uuid[])
+        where old.expires_at < (select fn.earliest_now()) and old.hash <> all($2::uuid[])
         order by old.expires_at
         limit 2 * cardinality($2::uuid[])
         for update skip locked))
 )
 insert into onceward.first_seen as seen (hash, value, expires_at)
-select distinct on (hash) hash, value, now() + make_interval(secs => $1::float8)
+select distinct on (hash) hash, value, fn.latest_now() + make_interval(secs => $1::float8)
 from (select unnest($2::uuid[]) as hash, unnest($3::text[]) as value) given
 order by hash
 on conflict (hash) do update set expires_at = greatest(seen.expires_at, excluded.expires_at)
