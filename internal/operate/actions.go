@@ -79,7 +79,7 @@ var (
 		}},
 
 		find: snapshot.findEvents, survey: inBatches((*job).countErase), apply: (*job).erase,
-		finish: (*Operator).forgetStatistics,
+		finish: (*Operator).forgetStatistics, erases: true,
 	})
 )
 
@@ -115,6 +115,8 @@ type Action struct {
 	// Whole is set where leaving a match is a failure.
 	Whole bool
 
+	// erases keeps the filter's error, which is a part of what is erased, out of the audit trail.
+	erases bool
 	// begin, which may be nil, runs once before a preview or the action itself.
 	begin func(*job, context.Context, snapshot) error
 	// find gives the next matches, and apply acts on a batch of them.

@@ -104,7 +104,11 @@ func (o *Operator) newJob(ctx context.Context, action Action, bulk Bulk) (*job, 
 	if err := action.check(bulk); err != nil {
 		return nil, err
 	}
-	j := &job{Operator: o, Bulk: bulk, action: action, record: newRecord(bulk.Actor, action.Name, bulk.Filter.String())}
+	recorded := bulk.Filter
+	if action.erases && recorded.Error != "" {
+		recorded.Error = "hidden"
+	}
+	j := &job{Operator: o, Bulk: bulk, action: action, record: newRecord(bulk.Actor, action.Name, recorded.String())}
 	if action.Warning != "" {
 		j.warn(action.Warning)
 	}
@@ -120,6 +124,9 @@ func (o *Operator) newJob(ctx context.Context, action Action, bulk Bulk) (*job, 
 			return nil, err
 		}
 		if err := j.checkWidth(); err != nil {
+			return nil, err
+		}
+		if err := j.search.checkSources(); err != nil && !j.All {
 			return nil, err
 		}
 		// A preview of this moment needs no bound, and can then be counted from the rollup.

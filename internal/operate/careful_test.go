@@ -85,6 +85,34 @@ func TestAWholeSourceIsTakenOnlyOnPurpose(t *testing.T) {
 	f.apply(operate.EraseEvents, operate.Bulk{Filter: operate.Filter{Source: "bank"}, All: true}, 2)
 }
 
+func TestAnIDThatTwoSourcesHaveNeedsItsSource(t *testing.T) {
+	f := newFixture(t, shop)
+	f.admit("shop", order("42", "ann"))
+	f.admit("bank", numbered("4", "wire", 3)...)
+	f.kill("ledger", "42", event.Unknown, "timeout")
+	f.kill("audit", "4_", event.Unknown, "timeout")
+	for _, action := range append(operate.ActionsOn("dead"), operate.EraseEvents) {
+		outcome, err := f.Apply(t.Context(), action, operate.Bulk{Filter: byID("41", "42"), Discard: true})
+		if !errors.Is(err, operate.ErrInvalid) || !strings.Contains(err.Error(), "--source") || outcome.Done != 0 {
+			t.Fatalf("%s took %d: %v", action.Name, outcome.Done, err)
+		}
+	}
+	f.apply(operate.ReplayDead, operate.Bulk{Filter: byID("41")}, 1)
+	f.apply(operate.ResolveDead, operate.Bulk{Filter: operate.Filter{Handler: "audit", IDs: []string{"42"}}}, 1)
+	f.apply(operate.EraseEvents, operate.Bulk{Filter: operate.Filter{Source: "bank", IDs: []string{"42"}}}, 1)
+	f.apply(operate.DiscardDead, operate.Bulk{Filter: byID("42"), All: true}, 1)
+}
+
+func TestAnErasureDoesNotRecordTheTextThatItSoughtInErrors(t *testing.T) {
+	f := newFixture(t, shop)
+	f.admit("shop", order("a", "ann"))
+	f.kill("ledger", "a", event.Failed, "no account for ann@example.com")
+	f.apply(operate.EraseEvents, operate.Bulk{Filter: operate.Filter{Error: "ann@example.com"}, Discard: true}, 1)
+	trail, err := f.Audit(t.Context(), operate.Paging{})
+	testbed.Must(t, err)
+	same(t, "the target", trail.Items[0].Target, "error=hidden discard")
+}
+
 func TestAnUnknownIDIsAFailureAndTheOthersAreTaken(t *testing.T) {
 	f := newFixture(t, shop)
 	f.admit("bank", numbered("e", "wire", 2)...)

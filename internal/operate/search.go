@@ -23,6 +23,8 @@ type search struct {
 	remembered []Remembered
 	// notFound has the IDs and refs of which there is no record.
 	notFound []string
+	// sharedID is one of the IDs that stored events of several sources have, if there is any.
+	sharedID string
 }
 
 // Remembered is an ID that still counts as seen, although no event is stored for it.
@@ -111,15 +113,21 @@ func (s snapshot) lookUpIDs(ctx context.Context, x *search) error {
 		return err
 	}
 	var seqs []int64
-	known := map[string]bool{}
+	known, sourceOf := map[string]bool{}, map[string]int32{}
+	take := func(seq int64, id string, source int32) {
+		if other, seen := sourceOf[id]; seen && other != source {
+			x.sharedID = id
+		}
+		seqs, known[id], sourceOf[id] = append(seqs, seq), true, source
+	}
 	for _, row := range held {
 		if x.source == 0 || x.source == row.SourceID {
-			seqs, known[row.EventID] = append(seqs, row.Seq), true
+			take(row.Seq, row.EventID, row.SourceID)
 		}
 	}
 	for _, key := range keys {
 		if known[idOf[key.Hash]] = true; key.Stored {
-			seqs = append(seqs, key.EventSeq)
+			take(key.EventSeq, idOf[key.Hash], key.SourceID)
 			continue
 		}
 		x.remembered = append(x.remembered, Remembered{
@@ -133,6 +141,14 @@ func (s snapshot) lookUpIDs(ctx context.Context, x *search) error {
 	}
 	x.narrow(seqs)
 	return nil
+}
+
+// checkSources refuses an ID that names unrelated events, as a plain number easily does.
+func (x search) checkSources() error {
+	if x.sharedID == "" || x.handler != 0 || x.Group != "" || len(x.Refs) > 0 {
+		return nil
+	}
+	return invalidf("several sources have an event %s: choose one with --source, or add --all", x.sharedID)
 }
 
 // deadParams gives the arguments of matching_dead.
