@@ -208,7 +208,8 @@ func TestResumeEndsBackoff(t *testing.T) {
 	f := newFixture(t, shop)
 	f.admit("bank", numbered("e", "wire", 1200)...)
 	f.admit("shop", numbered("o", "order.paid", 1)...)
-	f.exec(`update onceward.deliveries set due_at = now() + '1h', background = event_seq % 100 = 0 where due_at is not null`)
+	f.exec(`update onceward.deliveries set due_at = now() + '1h', attempts = 1, background = event_seq % 100 = 0
+		where due_at is not null`)
 	for _, changed := range []bool{true, false} {
 		result, err := f.Pause(t.Context(), "audit", "ada")
 		testbed.Must(t, err)
