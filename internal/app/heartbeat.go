@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -105,6 +107,9 @@ func (a *App) watchReplicas(ctx context.Context, streak int) {
 		_ = a.statement().WithdrawSilentFiles(ctx, silentBeats) // It is tried again in a moment.
 	}
 	if rival, err := a.db.HasLongRival(ctx, a.db.Replica()); rival {
+		if !slices.ContainsFunc(a.problems.List(), func(text string) bool { return strings.HasPrefix(text, "Files with") }) {
+			a.Log.Warn("another replica has run different handlers under this deployment's name for ten minutes")
+		}
 		a.problems.Set("rival", fmt.Sprintf("Files with different handlers have both run under the name %q for over ten minutes. "+
 			"Finish the rollout or, if they are separate deployments, give each its own \"name\".", a.current.Load().config.Name))
 	} else if err == nil {

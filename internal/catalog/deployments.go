@@ -186,3 +186,14 @@ func (c *Catalog) Publish(ctx context.Context, q *store.Queries, replica int32) 
 
 // Digest names what Publish stores.
 func (c *Catalog) Digest() string { return c.digest }
+
+// leaveFormerName drops the former name's latest start, which was this deployment's. If another
+// team's replica runs under that name, its file takes the place, so that it keeps its events when it stops.
+func (c *Catalog) leaveFormerName(ctx context.Context, q *store.Queries, files []storedFile) error {
+	other, stays := find(files, func(f storedFile) bool { return f.Deployment == c.config.Was })
+	if !stays {
+		return q.ForgetDeployment(ctx, c.config.Was)
+	}
+	text, digest := other.encode()
+	return q.RecordStart(ctx, store.RecordStartParams{Name: c.config.Was, File: text, Digest: digest})
+}

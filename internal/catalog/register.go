@@ -54,8 +54,11 @@ func (c *Catalog) examine(ctx context.Context, q *store.Queries, replica int32, 
 		return r, err
 	}
 	r.renamed = c.adoptFormerName(r.files)
-	return r, errors.Join(
-		c.refuseSharedHandlers(ctx, q, r.files), c.refuseOtherReadings(r.files, forget),
+	// Alone, since the advice to forget keys would be wrong for a source that another deployment uses.
+	if err := c.refuseOtherReadings(r.files, forget); err != nil {
+		return r, err
+	}
+	return r, errors.Join(c.refuseSharedHandlers(ctx, q, r.files),
 		c.refuseSharedConsumers(r.files), c.refuseToForget(r, forget))
 }
 
@@ -101,7 +104,7 @@ func (c *Catalog) Register(ctx context.Context, db *store.DB, forget Forget) err
 
 func (c *Catalog) registerRoutes(ctx context.Context, q *store.Queries, replica int32, r registry) (err error) {
 	if r.renamed {
-		err = q.ForgetDeployment(ctx, c.config.Was)
+		err = c.leaveFormerName(ctx, q, r.files)
 	}
 	if c.encoded, c.digest = c.describe().encode(); err == nil && c.encoded != nil {
 		err = q.RecordStart(ctx, store.RecordStartParams{Name: c.config.Name, File: c.encoded, Digest: c.digest})
@@ -187,7 +190,7 @@ func (c *Catalog) registerSources(ctx context.Context, q *store.Queries, r regis
 	for _, row := range r.sources {
 		usedElsewhere := slices.ContainsFunc(r.files, func(f storedFile) bool {
 			_, has := f.source(row.ID)
-			return has && f.latest && f.Deployment != c.config.Name
+			return has && f.Deployment != c.config.Name
 		})
 		if source := c.sourceByID(row.ID); source != nil {
 			err = q.ReviseSource(ctx, store.ReviseSourceParams{ID: row.ID, Name: source.Name, Identity: source.Identifier.Rule()})

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -20,8 +21,8 @@ var _ = register(groupTry, "dev", "Run on a private Postgres and NATS, with noth
 type devCmd struct {
 	Listen       string `default:"127.0.0.1:8080" help:"The address for webhooks and APIs. Default: ${default}." placeholder:"ADDRESS"`
 	AdminListen  string `default:"127.0.0.1:8081" help:"The address of the console. Default: ${default}." placeholder:"ADDRESS"`
-	PostgresPort int    `help:"The port of the private Postgres. Default: the last one, else a free one." placeholder:"PORT"`
-	NATSPort     int    `name:"nats-port" help:"The port of the private NATS. Default: the last one, else a free one." placeholder:"PORT"`
+	PostgresPort int    `help:"The port of the private Postgres. Default: a free one, which then stays the same." placeholder:"PORT"`
+	NATSPort     int    `name:"nats-port" help:"The port of the private NATS. Default: a free one, which then stays the same." placeholder:"PORT"`
 	SQL          string `help:"SQL to run first, such as your tables' CREATE TABLE IF NOT EXISTS." placeholder:"FILE"`
 	Reset        bool   `help:"Delete the data of earlier runs first."`
 }
@@ -94,6 +95,9 @@ func (d *devRun) load() (*config.Config, error) {
 }
 
 func (d *devRun) startStack(ctx context.Context) (err error) {
+	if d.PostgresPort != 0 && d.PostgresPort == d.NATSPort {
+		return errors.New("--postgres-port and --nats-port are the same: give each its own")
+	}
 	for flag, port := range map[string]int{"--postgres-port": d.PostgresPort, "--nats-port": d.NATSPort} {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", devstack.Address(port))
 		if err != nil {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/config"
@@ -31,6 +32,9 @@ func (c *migrateCmd) Run(ctx context.Context, env *environment) error {
 		return err
 	}
 	forget := catalog.Forget{Names: c.ForgetKeys, Deployments: c.ForgetDeployment, Actor: c.actor()}
+	if slices.Contains(forget.Deployments, w.config.Name) {
+		return fmt.Errorf("--forget-deployment: this file is %q, and would register it again: use another deployment's file", w.config.Name)
+	}
 	if err := w.catalog.Check(ctx, w.db, forget); err != nil {
 		return err
 	}
@@ -40,6 +44,9 @@ func (c *migrateCmd) Run(ctx context.Context, env *environment) error {
 	}
 	if err := w.catalog.Register(ctx, w.db, forget); err != nil {
 		return err
+	}
+	for _, name := range c.ForgetDeployment {
+		fmt.Fprintf(env.stderr, "The handlers of the deployment %s get no more work.\n", name)
 	}
 	for _, name := range c.ForgetKeys {
 		fmt.Fprintf(env.stderr, "What %s has seen may now pass as new.\n", name)

@@ -12,6 +12,9 @@ var (
 	pathStart = regexp.MustCompile(`^[@<]?(\.{1,2}[/\\]|~/|[A-Za-z]:\\|(?i:file):|/[a-z0-9/]*$|/[\w/]*[._-][\w./-]*$|` +
 		`/(run|var|etc|mnt|opt|srv|tmp|usr|app|home|root|data|vault|config|secrets?|Users)/)`)
 	fileName = regexp.MustCompile(`^[\w./\\-]+\.(?i:txt|pem|key|pub|secret|env|json)$|^\.?secrets?/`)
+	// notFilledIn matches what a template or a missing value leaves where a secret should be.
+	notFilledIn  = regexp.MustCompile(`^(<[\w -]+>|\w*\.\.\.|undefined|null|None|env:[A-Z_]+)$`)
+	variableName = regexp.MustCompile(`^[A-Z]+(_[A-Z0-9]+)+$`)
 	// storeReference matches the name of a secret in a secret manager, or a command that would read it.
 	storeReference = regexp.MustCompile(
 		`^([a-z][a-z0-9+]*://|arn:aws|vault:secret/|projects/[^/]+/secrets/|\$\(.*\)$|\$\{.*\}$|@Microsoft\.KeyVault)`)
@@ -31,6 +34,9 @@ func (s Secret) Credential() (string, error) {
 	case pathStart.MatchString(text) || fileName.MatchString(text) || namesFile(text):
 		return "", errors.New("it looks like a path, which anyone could guess: " +
 			"to use the file's content write ${file:PATH}, and if this is the secret itself, make a new one")
+	case notFilledIn.MatchString(text) || variableName.MatchString(text) && os.Getenv(text) != "":
+		return "", errors.New("it looks like a placeholder or a variable's name, which anyone could guess: " +
+			"give the secret itself, as ${NAME} or ${file:PATH}")
 	case storeReference.MatchString(text) || foreignReference.MatchString(text):
 		return "", errors.New("it looks like a reference to a secret, which anyone could guess: " +
 			"give the secret itself, as ${NAME} or ${file:PATH}")

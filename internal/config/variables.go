@@ -41,7 +41,8 @@ func missing(name string) error {
 	if path, isFile := strings.CutPrefix(name, "file:"); isFile {
 		return fmt.Errorf("the file %s is missing or empty: write the value into it (a relative path starts beside the configuration)", path)
 	}
-	return fmt.Errorf("the variable %[1]s is not set, or is empty: export %[1]s=... (or give a default, as in ${%[1]s:-value})", name)
+	return fmt.Errorf("the variable %[1]s is not set, or is empty: export %[1]s=... "+
+		"(or use --env-file, or give a default, as in ${%[1]s:-value})", name)
 }
 
 // expand replaces ${NAME} and ${file:PATH}, each with an optional :-default, in one value. What

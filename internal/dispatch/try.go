@@ -30,7 +30,9 @@ func (r *runner) try(d *delivery, deadline time.Time) *result {
 	default:
 		ctx, cancel := context.WithDeadline(ctx, end)
 		defer cancel()
-		r.call(ctx, attempt, res)
+		if r.call(ctx, attempt, res); r.attempts.Err() != nil && !res.ends() {
+			res.Detail = "the replica stopped, and its drain ended before the call did: " + res.Detail
+		}
 	}
 	res.latency = time.Since(started)
 	span.End(string(res.Outcome), res.failure())

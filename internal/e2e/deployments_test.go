@@ -85,12 +85,17 @@ func TestTwoFilesOnOneSourceEachGetEveryEvent(t *testing.T) {
 	named.Start()
 	wantRuns(t, first, "ship", 101)
 
+	first.Stop()
+	postTyped(t, named, "orders", "while the first was down", "paid")
+	first.Start()
+	first.AwaitIdle()
+
 	wantWords(t, first.Run("migrate", "--forget-deployment", "shipping").Stderr, "still has a running replica")
 	named.Stop()
 	first.Output("migrate", "--forget-deployment", "shipping")
 	postTyped(t, first, "orders", "after it had gone", "paid")
-	wantRuns(t, first, "bill", 102)
-	wantRuns(t, first, "ship", 101)
+	wantRuns(t, first, "bill", 103)
+	wantRuns(t, first, "ship", 102)
 }
 
 func TestASecondTeamIsToldToNameItself(t *testing.T) {

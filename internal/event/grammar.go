@@ -20,6 +20,8 @@ var (
 	bracketStep  = regexp.MustCompile(`^` + Bracket)
 	quotedText   = regexp.MustCompile(`^"(?:[^"\\]|\\.)*"`)
 	jsonPathList = regexp.MustCompile(`^\[\s*(\*|\?.*|-?\d*:-?\d*)\s*\]`)
+	// foreignSyntax matches the steps of other languages, which gjson would take for names or wildcards.
+	foreignSyntax = regexp.MustCompile(`^(\?\.|\[\]\.|->|\*\d+$|\.-\d+(\.|$))`)
 	// notOnePath matches where a path goes on as an expression or as a second selector.
 	notOnePath = regexp.MustCompile(
 		`^(\s+(\?\?|\|\||&&|[-+*/<>]|[=!<>]=)\s|(\s*(,|\+|\?\?|\|\|)\s*|\s+)(body|header|form|query)\.)`)
@@ -115,6 +117,9 @@ func (s *Selector) parsePath(rest string) error {
 			return errors.New("it has two dots in a row: name the field between them")
 		case notOnePath.MatchString(next):
 			return errNotOnePath
+		case foreignSyntax.MatchString(next):
+			return fmt.Errorf(`%q is not part of a path: write steps as body.a.b, body.items[-1] or body.items.#.sku, `+
+				`and a name with such characters as body["a*2"]`, foreignSyntax.FindString(next))
 		}
 		path.WriteString(step)
 		if i += len(step); i == len(rest) && depth > 0 {

@@ -21,10 +21,10 @@ var (
 	ordinaryNames = set("Content-Encoding Idempotency-Key X-Idempotency-Key Traceparent Tracestate")
 	// ordinaryEndings are last words, as in X-Order-Id.
 	ordinaryEndings = set("Id Uuid Guid Delivery Event Type Topic Action Subject Source Stream Sequence Version " +
-		"Timestamp Time At Attempt Attempts Retry Count Number Num Reason " +
+		"Timestamp Time At Attempt Attempts Retry Count Reason " +
 		"Mode Environment Region Domain Tenant Language")
 
-	secretWords = set("Key Sig Auth Pass Pwd Pin Otp Code Access Sid Hash Mac Digest")
+	secretWords = set("Key Sig Auth Pass Pw Pwd Sess Pin Otp Code Access Sid Hash Mac Digest")
 	secretParts = strings.Fields("token secret signature hmac passw credential authoriz authentic cookie session " +
 		"jwt apikey assertion bearer")
 )

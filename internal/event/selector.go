@@ -79,6 +79,9 @@ func (s Selector) Read(v *View) (gjson.Result, error) {
 		return value, nil
 	}
 	err := v.unreadable()
+	if err == nil && s.Part == Body {
+		err = s.misfit(v)
+	}
 	if err != nil && s.Path == "" {
 		value = gjson.Result{Type: gjson.String}
 		value.Str, err = v.plainText()
@@ -87,6 +90,23 @@ func (s Selector) Read(v *View) (gjson.Result, error) {
 		return gjson.Result{}, fmt.Errorf("cannot read %s: %w", s, err)
 	}
 	return value, nil
+}
+
+// misfit fails where a path names a field, and the body is a kind of JSON that has none.
+func (s Selector) misfit(v *View) error {
+	text, _ := v.JSON()
+	if text = strings.TrimSpace(text); s.Path == "" || text == "" || text[0] == '{' {
+		return nil
+	}
+	switch first := s.Path[0]; {
+	case text[0] == '"':
+		return errors.New("the body is one JSON string, as when a sender encodes its JSON twice")
+	case text[0] != '[':
+		return errors.New("the body is a single JSON value, with no fields")
+	case first != '#' && first != '@' && (first < '0' || first > '9'):
+		return errors.New(`the body is a list: give the source "split: body", or select an item, as in body[0].id`)
+	}
+	return nil
 }
 
 func (s Selector) wasDropped(v *View) bool {

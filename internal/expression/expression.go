@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/file"
@@ -114,6 +115,12 @@ func (e *Expression) missing(view *event.View) string {
 // plain leaves out Expr's excerpt, which shows the rewritten text.
 func plain(err error) error {
 	if located, ok := errors.AsType[*file.Error](err); ok {
+		switch message := located.Message; {
+		case message == "unknown name null":
+			return errors.New("write nil for null")
+		case strings.HasPrefix(message, "reflect"), strings.HasPrefix(message, "interface conversion"):
+			return errors.New("a value is missing or of the wrong kind: give it a default with ??, or convert it, as in string(body.number)")
+		}
 		return errors.New(located.Message)
 	}
 	return err

@@ -88,6 +88,8 @@ func TestConditions(t *testing.T) {
 
 func TestComparisonsAcrossTypesAreRightOrFail(t *testing.T) {
 	expectConditions(t, order, map[string]string{
+		`"2021-12-31T19:00:00-05:00" > "2021-12-31T23:00:00Z"`:    "true",
+		`"2021-12-31T19:00:00-05:00" == "2022-01-01T00:00:00.0Z"`: "true",
 		`body.zero == 0`:              "true",
 		`body.zero != 0`:              "false",
 		`body.zero > 100`:             "false",

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/ast"
@@ -119,12 +120,25 @@ func compare(a, b any) (order int, ok bool) {
 	return 0, false
 }
 
+// compareTimes orders two RFC 3339 timestamps, whose text does not sort if their offsets or fractions differ.
+func compareTimes(a, b any) (order int, ok bool) {
+	var times [2]time.Time
+	for i, value := range []any{a, b} {
+		text, _ := value.(string)
+		if len(text) < len("2006-01-02T15:04:05Z") || text[len(time.DateOnly)] != 'T' || times[i].UnmarshalText([]byte(text)) != nil {
+			return 0, false
+		}
+	}
+	return times[0].Compare(times[1]), true
+}
+
 func equal(a, b any) (bool, error) {
 	x, aIsText := a.(string)
 	y, bIsText := b.(string)
 	switch {
 	case aIsText && bIsText:
-		return x == y, nil
+		order, areTimes := compareTimes(x, y)
+		return x == y || areTimes && order == 0, nil
 	case a == nil || b == nil:
 		return runtime.IsNil(a) && runtime.IsNil(b), nil
 	case bIsText:
@@ -147,6 +161,9 @@ func equal(a, b any) (bool, error) {
 func ordering(holds func(order int) bool, otherwise func(a, b any) bool) operator {
 	return func(a, b any) (any, error) {
 		if order, ok := compare(a, b); ok {
+			return holds(order), nil
+		}
+		if order, ok := compareTimes(a, b); ok {
 			return holds(order), nil
 		}
 		return otherwise(a, b), nil

@@ -1,7 +1,10 @@
 package idempotency
 
 import (
+	"cmp"
+	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -120,6 +123,9 @@ func (x *exchange) identifyCaller() *refusal {
 	names := credentialHeaders(header)
 	x.caller, known = callerOf(header, baseCallerHeaders)
 	x.credentials, _ = callerOf(header, names)
+	if site := siteOf(x.r); site != "" {
+		x.credentials = event.NewKey(x.credentials.String(), site)
+	}
 	if tls := x.r.TLS; tls != nil && len(tls.PeerCertificates) > 0 {
 		x.credentials, known = event.NewKey(x.credentials.String(), string(tls.PeerCertificates[0].Raw)), true
 	}
@@ -129,6 +135,17 @@ func (x *exchange) identifyCaller() *refusal {
 		return nil
 	}
 	return callerMissing.saying(whyCaller + "a header with credentials, such as Authorization, Cookie or X-Api-Key.")
+}
+
+// siteOf gives the domain that the client asked for, by which an upstream may tell its tenants apart.
+// It is empty for an address or a bare host name, which only says which replica was reached.
+func siteOf(r *http.Request) string {
+	asked, _, _ := strings.Cut(cmp.Or(r.Header.Get("X-Forwarded-Host"), r.Host), ",")
+	name := strings.ToLower(strings.TrimSuffix((&url.URL{Host: strings.TrimSpace(asked)}).Hostname(), "."))
+	if net.ParseIP(name) != nil || !strings.Contains(name, ".") {
+		return ""
+	}
+	return name
 }
 
 const whyCaller = "A stored response is shown only to its caller, so the request needs "

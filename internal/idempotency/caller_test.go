@@ -51,6 +51,14 @@ func TestRetryWithOtherTracingCountsAndDatesReplays(t *testing.T) {
 	}
 }
 
+func TestTenantsDomainsAreNotOneCaller(t *testing.T) {
+	r := startGateway(t, "", created)
+	at := func(host string) request { return request{key: "k", header: http.Header{"X-Forwarded-Host": {host}}} }
+	r.expect(at("acme.shop.test"), 201, "first")
+	r.expect(at("globex.shop.test"), 409, "key-mismatch")
+	r.expect(at("ACME.shop.test:443"), 201, "replay")
+}
+
 func TestOnlyACredentialMakesACaller(t *testing.T) {
 	r := startGateway(t, "", created)
 	r.expect(request{key: "k", header: http.Header{"Authorization": nil, "X-Theme": {"dark"}}}, 401, "caller-missing")

@@ -58,9 +58,9 @@ func TestOneBodyUnderAnotherTypeIsAConflict(t *testing.T) {
 		return withHeader(fmt.Sprintf(`{"order_id":%d}`, order), "X-Event", kind)
 	}
 	d.expect("accepted duplicate held:conflict", as("paid", 1), as("paid", 1), as("refunded", 1))
-	d.expect("duplicate:conflict held:conflict duplicate:conflict duplicate",
+	d.expect("duplicate:conflict held:conflict duplicate:conflict held:conflict",
 		as("refunded", 1), as("cancelled", 1), as("cancelled", 1), message(`{"order_id":1}`))
-	d.expectCount(2, "onceward.dead_letters")
+	d.expectCount(3, "onceward.dead_letters")
 
 	d.expect("accepted", as("paid", 2))
 	digest := sha256.Sum256([]byte(`{"order_id":2}`))
@@ -71,6 +71,9 @@ func TestOneBodyUnderAnotherTypeIsAConflict(t *testing.T) {
 	d.firstFormatKey("3", `{"order_id":3}`)
 	d.expect("duplicate held:conflict", as("paid", 3), withHeader(`{"order_id":3,"n":1}`, "X-Event", "paid"))
 	d.expectCount(2, "onceward.deliveries")
+
+	d.expect("accepted", message(`{"order_id":4}`))
+	d.expect("duplicate held:conflict", message(`{"order_id":4}`), as("refunded", 4))
 }
 
 func TestOneBodyOnAnotherSubjectIsAConflict(t *testing.T) {

@@ -126,10 +126,7 @@ func (it *item) holdAsUnidentified(source *catalog.Source, problem error) {
 // holdAsConflict gives the event a key of its own, which it keeps if it is replayed.
 func (it *item) holdAsConflict(source *catalog.Source) {
 	it.Key = event.NewKey(source.Scope, string(event.Conflict), it.ID, string(it.content[:]))
-	it.fingerprint, it.routes = 0, nil
-	if it.label != "" {
-		it.fingerprint = fingerprintOf(it.content, it.label)
-	}
+	it.fingerprint, it.routes = fingerprintOf(it.content, it.label), nil
 	it.hold, it.problem = event.Conflict, "this ID was admitted before with different content"
 }
 

@@ -145,6 +145,10 @@ func (o *Operator) newJob(ctx context.Context, action Action, bulk Bulk) (*job, 
 // checkWidth refuses a filter that may be all that is left of a command whose list of IDs came out empty.
 func (j *job) checkWidth() error {
 	rest := j.Filter
+	// Times alone take every source at once, which is wider than one.
+	if rest.Source == "" {
+		rest.Since, rest.Until = Filter{}.Since, Filter{}.Until
+	}
 	rest.Source = ""
 	if matchesAnyType(rest.Type) {
 		rest.Type = ""

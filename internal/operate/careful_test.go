@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/operate"
@@ -79,6 +80,7 @@ func TestAWholeSourceIsTakenOnlyOnPurpose(t *testing.T) {
 	for _, action := range []operate.Action{operate.EraseEvents, operate.DiscardDead, operate.ResolveDead} {
 		refused(action, operate.Bulk{Filter: operate.Filter{Source: "bank"}})
 		refused(action, operate.Bulk{Filter: operate.Filter{Source: "bank", Type: "*"}})
+		refused(action, operate.Bulk{Filter: operate.Filter{Since: time.Unix(1, 0)}})
 	}
 	refused(operate.EraseEvents, operate.Bulk{Filter: operate.Filter{Handler: "audit"}})
 	refused(operate.ReplayEvents, operate.Bulk{Filter: operate.Filter{Handler: "audit"}, Again: true})

@@ -37,9 +37,15 @@ func (i *Identifier) IsCopy(item Item, original *event.Event) bool {
 	if view.Fingerprint(ignore) != item.View.Fingerprint(ignore) {
 		return false
 	}
-	// A copy that came by another way in may have lost its header.
 	label, first := i.Label(item.View), i.Label(view)
-	return label == first || label == "" || label == original.Type || first == "" && original.Type == ""
+	// A type may be missing because the event came by the source's other door, or was stored before the source had one.
+	twoDoors := i.source.Provider != "" && i.source.JetStream != nil
+	unstored := slices.ContainsFunc(i.reads, func(s event.Selector) bool {
+		_, err := s.Read(view)
+		return err != nil
+	})
+	return label == first || label == "" && twoDoors || label != "" && label == original.Type ||
+		first == "" && original.Type == "" && (twoDoors || unstored)
 }
 
 // FirstFormatIgnore gives the ignored fields that format 1 could find, which was none with brackets.

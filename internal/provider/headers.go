@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +14,16 @@ import (
 
 	"github.com/onceward/onceward/internal/event"
 )
+
+// urlWithSecret matches a URL with a user or a query, either of which may hold a credential.
+var urlWithSecret = regexp.MustCompile(`^\w+://([^/]*@|.*\?.*=)`)
+
+// isOrdinary reports whether a header is harmless by its name and its values. A CloudEvent's
+// attributes are part of the event, whatever they hold.
+func isOrdinary(name string, values []string) bool {
+	risky := func(value string) bool { return strings.Contains(value, "://") && urlWithSecret.MatchString(value) }
+	return event.IsOrdinary(name) && (strings.HasPrefix(name, "Ce-") || !slices.ContainsFunc(values, risky))
+}
 
 // headerNames are canonical names and globs. A glob never takes a name that may be a secret's.
 type headerNames []string
@@ -58,7 +69,7 @@ func (i *Identifier) StorableHeader(header http.Header, named event.Selectors) h
 	for name, values := range header {
 		switch {
 		case name == event.QueryHeader || name == event.DroppedHeader || slices.Contains(i.credentials, name):
-		case name == SplitHeader || event.IsOrdinary(name) || i.headers.has(name) || isNamed(event.Header, name):
+		case name == SplitHeader || isOrdinary(name, values) || i.headers.has(name) || isNamed(event.Header, name):
 			kept[name] = values
 		case name != "Connection":
 			dropped = append(dropped, name)
@@ -89,9 +100,9 @@ func (i *Identifier) Forwardable(m event.Message) event.Message {
 	m, _ = event.Decompressed(m, event.MaxBody) // A body that cannot be decoded keeps its Content-Encoding.
 	m = i.withoutSignature(m)
 	m.Header = maps.Clone(m.Header)
-	maps.DeleteFunc(m.Header, func(name string, _ []string) bool {
+	maps.DeleteFunc(m.Header, func(name string, values []string) bool {
 		return event.IsTransport(name) || hopByHop[name] || strings.HasPrefix(name, "Onceward-") ||
-			slices.Contains(i.credentials, name) || !event.IsOrdinary(name) && !i.headers.has(name)
+			slices.Contains(i.credentials, name) || !isOrdinary(name, values) && !i.headers.has(name)
 	})
 	return m
 }
@@ -113,8 +124,8 @@ func Showable(m event.Message) event.Message {
 		m = hideMailgunSignatures(m)
 	}
 	m.Header = maps.Clone(m.Header)
-	for name := range m.Header {
-		harmless := name == SplitHeader || event.IsOrdinary(name) || filtered && !event.MayBeSecret(name)
+	for name, values := range m.Header {
+		harmless := name == SplitHeader || isOrdinary(name, values) || filtered && !event.MayBeSecret(name)
 		for _, p := range presets {
 			harmless = harmless || p.headers.has(name)
 		}

@@ -33,6 +33,9 @@ func TestOnlyKnownOrNamedHeadersAreKept(t *testing.T) {
 	sent := event.Message{Header: headerOf(strangers +
 		" Content-Type User-Agent X-Github-Event X-Github-Enterprise-Host X-Order-Id X-Shop-Name X-Plan X-Card-Token")}
 	sent.Header.Set(event.QueryHeader, "shop=a;b&code=hush&hush")
+	sent.Header.Set("X-Hook-Source", "https://user:hush@example.com/")
+	sent.Header.Set("X-Card-Number", "hush")
+	sent.Header.Set("X-Sess-Id", "hush")
 	before := namesOf(sent.Header)
 	stored := identifier.Storable(sent, mustSelect("header.X-Card-Token", "query.shop"))
 
@@ -166,6 +169,7 @@ func TestATimeThatCannotBeReadIsAnError(t *testing.T) {
 }
 
 func TestAPathOrReferenceIsNoSecret(t *testing.T) {
+	t.Setenv("HUSH_SECRET", "the secret")
 	t.Chdir(t.TempDir())
 	if os.Mkdir("Keys", 0o700) != nil || os.WriteFile(filepath.Join("Keys", "Hush1"), nil, 0o600) != nil {
 		t.Fatal("cannot make a file")
@@ -173,7 +177,7 @@ func TestAPathOrReferenceIsNoSecret(t *testing.T) {
 	for _, secret := range []string{
 		"/run/secrets/hush", "/run/secrets/Hush1", " '/etc/hush' ", "./hush", "../hush", "~/hush", `C:\keys\hush`, "/hush",
 		"/Volumes/my-keys/hush", "file:///hush", "@/run/hush", "hush.txt", "secrets/hush", "Keys/Hush1", "op://vault/hush",
-		"arn:aws:secretsmanager:hush", "$(cat hush)", "${HUSH}", `"$HUSH"`, `""`,
+		"arn:aws:secretsmanager:hush", "<your hush>", "hush_...", "env:HUSH", "undefined", "HUSH_SECRET", "$(cat hush)", "${HUSH}", `"$HUSH"`, `""`,
 	} {
 		_, err := NewVerifier(&config.Source{Provider: "github", Secrets: config.Secrets{config.Secret(secret)}})
 		if err == nil || !strings.Contains(err.Error(), "anyone could") || strings.Contains(strings.ToLower(err.Error()), "hush") {
