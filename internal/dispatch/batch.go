@@ -136,7 +136,7 @@ func (b *batch) run() {
 func (b *batch) try() handler.Verdict {
 	statements := make([][]handler.Bound, len(b.deliveries))
 	for i, d := range b.deliveries {
-		verdict, decided := b.recheck(d)
+		verdict, decided := b.recheck(b.DB.Queries, d)
 		if !decided {
 			var err error
 			if statements[i], err = b.sql.Bind(d.event); err == nil {

@@ -15,7 +15,14 @@ const (
 	// breakerStreak is how many different events in a row must fail to open the breaker.
 	breakerStreak = 5
 	// failingStreak is the same for errors that one event can easily cause.
-	failingStreak  = 50
+	failingStreak = 50
+	// If the breaker closed within falseAlarmTime, some events succeed, and the next streak of
+	// those errors must be twice as long, at most maxDoublings times over.
+	falseAlarmTime = time.Minute
+	maxDoublings   = 5
+
+	// quickProbeWait is the least wait while such errors come from events that are new to the outage.
+	quickProbeWait = 10 * time.Millisecond
 	firstProbeWait = 500 * time.Millisecond
 	maxProbeWait   = 10 * time.Second
 	// maxFailingProbeWait applies to those errors, since the next event may be a good one.
@@ -32,6 +39,12 @@ type breaker struct {
 	streak    []*result
 	probeWait time.Duration
 	nextProbe time.Time
+	// openedAt is on the database's clock. Work that was due by then has not been tried since.
+	openedAt time.Time
+	// repeats counts the probes in a row whose event had been tried since the breaker opened.
+	repeats   int
+	closedAt  time.Time
+	doublings int
 	// While halts exceeds resumed no attempt runs, and the target is probed without an event.
 	halts, resumed int
 	nextHalt       chan struct{}
@@ -61,10 +74,16 @@ func (r *runner) conclude(res *result) (revived []*result) {
 func (b *breaker) observe(res *result, now time.Time) (spared bool, revived []*result) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if !b.open && now.Sub(b.closedAt) > falseAlarmTime {
+		b.doublings = 0
+	}
 	repeat := slices.IndexFunc(b.streak, func(earlier *result) bool { return earlier.Seq == res.Seq })
 	switch {
 	case res.Health == handler.Untested:
 	case res.Health == handler.Answering:
+		if b.open {
+			b.closedAt, b.doublings = now, min(b.doublings+1, maxDoublings)
+		}
 		b.streak, b.open = nil, false
 	case b.open:
 		b.delayProbe(res, now)
@@ -81,6 +100,7 @@ func (b *breaker) observe(res *result, now time.Time) (spared bool, revived []*r
 			earlier.Outcome, earlier.exhausted = handler.Postponed, false
 		}
 		b.streak, b.open, b.probeWait, b.nextProbe = nil, true, firstProbeWait, now.Add(firstProbeWait)
+		b.openedAt, b.repeats = res.ClaimedAt, 0
 		return true, revived
 	}
 	return false, nil
@@ -94,7 +114,7 @@ func (b *breaker) completesStreak(res *result) bool {
 			outages++
 		}
 	}
-	return outages >= breakerStreak || len(b.streak)+1 >= failingStreak
+	return outages >= breakerStreak || len(b.streak)+1 >= failingStreak<<b.doublings
 }
 
 // withoutBody copies what settling a result needs.
@@ -113,6 +133,15 @@ func (b *breaker) delayProbe(res *result, now time.Time) {
 		limit = maxCostlyProbeWait
 	} else if res.Health == handler.Failing {
 		limit = maxFailingProbeWait
+		if b.repeats++; res.DueAt.Equal(res.QueuedAt) || !res.DueAt.After(b.openedAt) {
+			b.repeats = 0
+		}
+		// Good events may lie among the bad ones, so each gets one try soon. Probes take the two ends
+		// of the backlog in turn, so it takes two repeats to show that none is left.
+		if b.repeats < 2 {
+			b.nextProbe = now.Add(min(max(res.latency, quickProbeWait), limit))
+			return
+		}
 	}
 	b.probeWait = min(2*b.probeWait, limit)
 	b.nextProbe = now.Add(b.probeWait)

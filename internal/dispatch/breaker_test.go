@@ -74,7 +74,7 @@ func TestProbesGoOneAtATimeAndEverFurtherApart(t *testing.T) {
 		for seq := range breakerStreak {
 			b.observe(failureOf(seq, handler.Unavailable, 0), now)
 		}
-		failed.Verdict = verdict
+		failed.Verdict, failed.DueAt, b.repeats = verdict, now, 2 // Every event has been tried.
 		for want := firstProbeWait; want < time.Hour; want *= 2 {
 			b.observe(failed, now) // An attempt that was already running delays nothing.
 			limit, wait := b.limit(16, now)
@@ -88,5 +88,24 @@ func TestProbesGoOneAtATimeAndEverFurtherApart(t *testing.T) {
 		if limit, _ := b.limit(16, now); limit != 16 {
 			t.Errorf("%d may run after an answer", limit)
 		}
+	}
+}
+
+func TestAFalseAlarmDoublesTheStreakForAMinute(t *testing.T) {
+	var b breaker
+	now := time.Now()
+	for _, c := range []struct {
+		after time.Duration
+		want  int
+	}{{0, 50}, {time.Second, 100}, {time.Second, 200}, {2 * time.Minute, 50}} {
+		now = now.Add(c.after)
+		failures := 0
+		for ; !b.isOpen(); failures++ {
+			b.observe(failureOf(failures, handler.Failing, 0), now)
+		}
+		if failures != c.want {
+			t.Errorf("it opens at failure %d, want %d", failures, c.want)
+		}
+		b.observe(failureOf(0, handler.Answering, 0), now)
 	}
 }

@@ -144,6 +144,9 @@ func (r *runner) claim(ctx context.Context, q *store.Queries, ask store.ClaimPar
 			last = row.DueAt
 		}
 	}
+	if ask.Newest {
+		last = ask.FromAt // The older work is still there.
+	}
 	if scanning && len(rows) > 0 && (len(rows) == int(ask.Want) || sizeOf(deliveries) >= int(ask.MaxBytes)) {
 		r.queue.wake(c, last)
 	}
@@ -215,14 +218,15 @@ func (c *claimer) backOff(err error) {
 }
 
 // recheck decides about a delivery that admission could not route for certain. It gives a verdict
-// unless the handler should run.
-func (r *runner) recheck(d *delivery) (handler.Verdict, bool) {
+// unless the handler should run. A caller inside one of Onceward's own transactions passes that as q,
+// since two that each waited for a second connection could wait for ever.
+func (r *runner) recheck(q *store.Queries, d *delivery) (handler.Verdict, bool) {
 	if !d.Recheck {
 		return handler.Verdict{}, false
 	}
 	ctx, cancel := context.WithTimeout(r.attempts, queryTimeout)
 	defer cancel()
-	decision, err := r.handler.Recheck(ctx, r.DB.Queries, d.event)
+	decision, err := r.handler.Recheck(ctx, q, d.event)
 	switch {
 	case err != nil:
 		return handler.Verdict{Outcome: handler.Failed, Detail: err.Error()}, true

@@ -94,7 +94,7 @@ func (r *runner) sort(ctx context.Context, q *store.Queries, due []*delivery) (p
 	}
 	var work []*screen.Work
 	for _, d := range due {
-		if verdict, decided := r.recheck(d); decided {
+		if verdict, decided := r.recheck(q, d); decided {
 			end(d, verdict)
 		} else {
 			work = append(work, &screen.Work{Event: d.event, QueuedAt: d.QueuedAt, Attempts: d.Attempts, OrderKey: d.OrderKey})

@@ -15,7 +15,7 @@ func (r *runner) try(d *delivery, deadline time.Time) *result {
 	attempt, started := r.attempt(d), time.Now()
 	end := started.Add(r.timeout())
 	ctx, span := r.Telemetry.StartAttempt(r.attempts, d.event, r.handler.Name, attempt.Number)
-	verdict, decided := r.recheck(d)
+	verdict, decided := r.recheck(r.DB.Queries, d)
 	switch {
 	case decided:
 		res.Verdict = verdict
