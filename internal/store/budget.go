@@ -10,6 +10,9 @@ import (
 // slowLoan is how long a borrower may keep a connection and still count as quick.
 const slowLoan = time.Second
 
+// retrialInterval is how often one slow borrower, which has had no connection for that long, gets a quick loan.
+const retrialInterval = 10 * time.Second
+
 // use is what a connection is wanted for, the most urgent first.
 type use int
 
@@ -50,6 +53,9 @@ type budget struct {
 	waiting    [forLoan + 1][]*slot
 	quickLoans []*slot
 	borrowers  map[string]*borrower
+	// ownsTurn makes our own statements and loans alternate for the connections that both may take.
+	ownsTurn    bool
+	lastRetrial time.Time
 }
 
 // borrower is a handler or the middleware.
@@ -59,6 +65,8 @@ type borrower struct {
 	// slow is set from when a loan outlasts slowLoan until the borrower has only had a quick one since.
 	slow    bool
 	overdue int
+	// onTrial lets a slow borrower have one quick loan.
+	onTrial bool
 	// nextTurn orders the borrowers that hold equally many: a long loan is followed by as long a wait.
 	nextTurn time.Time
 }
@@ -67,6 +75,7 @@ type borrower struct {
 type slot struct {
 	use      use
 	borrower *borrower
+	asked    time.Time
 	granted  chan struct{}
 
 	since   time.Time
@@ -103,7 +112,7 @@ func (b *budget) lent() int {
 
 // take waits for a slot, which the caller must give back. Only a loan has a borrower's name.
 func (b *budget) take(ctx context.Context, u use, name string) (*slot, error) {
-	s := &slot{use: u, granted: make(chan struct{})}
+	s := &slot{use: u, asked: time.Now(), granted: make(chan struct{})}
 	b.mu.Lock()
 	if u == forLoan {
 		if b.borrowers[name] == nil {
@@ -139,7 +148,8 @@ func (b *budget) giveBack(s *slot) {
 			who.overdue--
 		}
 		who.loans--
-		who.slow = s.overdue || who.overdue > 0
+		// One of the application's requests says nothing of the next.
+		who.slow = (s.overdue && who.name != Middleware) || who.overdue > 0
 		who.nextTurn = time.Now().Add(time.Since(s.since))
 	}
 	b.grant()
@@ -172,6 +182,7 @@ func (b *budget) wasRecalled(s *slot) bool {
 
 // grant serves every waiter that the shares have room for.
 func (b *budget) grant() {
+	b.retry()
 	for {
 		next := b.next()
 		if next == nil && b.recall() {
@@ -184,9 +195,30 @@ func (b *budget) grant() {
 		if next.use == forLoan {
 			b.lend(next)
 		}
+		if next.use != forAdmission {
+			b.ownsTurn = next.use == forLoan
+		}
 		b.inUse[next.use]++
 		next.since, next.counted = time.Now(), true
 		close(next.granted)
+	}
+}
+
+// retry lets slow borrowers take turns at the quick connections. Otherwise one that was slow only
+// once, as all are when Postgres stalls, would wait for as long as the others hang.
+func (b *budget) retry() {
+	if !b.onlyQuickLeft() || time.Since(b.lastRetrial) < retrialInterval {
+		return
+	}
+	var next *borrower
+	for _, s := range b.waiting[forLoan] {
+		who, stuck := s.borrower, time.Since(s.asked) >= retrialInterval
+		if stuck && !who.isQuick() && who.loans == 0 && (next == nil || who.before(next)) {
+			next = who
+		}
+	}
+	if next != nil {
+		next.onTrial, b.lastRetrial = true, time.Now()
 	}
 }
 
@@ -201,7 +233,7 @@ func (b *budget) next() *slot {
 		return b.waiting[forAdmission][0]
 	case others >= b.shares.total-b.shares.admission:
 		return nil
-	case len(b.waiting[forOwn]) > 0 && (b.inUse[forOwn] < b.shares.own || b.nextLoan() == nil):
+	case len(b.waiting[forOwn]) > 0 && (b.inUse[forOwn] < b.shares.own || b.ownsTurn || b.nextLoan() == nil):
 		return b.waiting[forOwn][0]
 	}
 	return b.nextLoan()
@@ -223,6 +255,8 @@ func (b *budget) nextLoan() (best *slot) {
 	return best
 }
 
+func (a *borrower) isQuick() bool { return !a.slow || a.onTrial }
+
 func (a *borrower) before(b *borrower) bool {
 	return a.loans < b.loans || (a.loans == b.loans && a.nextTurn.Before(b.nextTurn))
 }
@@ -233,7 +267,7 @@ func (b *budget) onlyQuickLeft() bool {
 
 // mayBorrowQuick keeps the last connection from the middleware, whose loans are not recalled.
 func (b *budget) mayBorrowQuick(who *borrower) bool {
-	return !who.slow && (who.name != Middleware || len(b.quickLoans) < max(b.shares.quick-1, 1))
+	return who.isQuick() && (who.name != Middleware || len(b.quickLoans) < max(b.shares.quick-1, 1))
 }
 
 func (b *budget) lend(s *slot) {
@@ -241,6 +275,7 @@ func (b *budget) lend(s *slot) {
 		b.quickLoans = append(b.quickLoans, s)
 	}
 	s.borrower.loans++
+	s.borrower.onTrial = false
 	s.timer = time.AfterFunc(slowLoan, func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
@@ -253,9 +288,9 @@ func (b *budget) lend(s *slot) {
 }
 
 // recall takes back one overdue quick loan, if a quick borrower that has no connection is waiting.
-// Its holder is slow from then on, so its next loan is one that is never recalled.
+// Its holder is slow from then on, and so waits for a loan that is never recalled.
 func (b *budget) recall() bool {
-	starved := func(s *slot) bool { return s.borrower.loans == 0 && !s.borrower.slow }
+	starved := func(s *slot) bool { return s.borrower.loans == 0 && s.borrower.isQuick() }
 	if b.inUse[forLoan] < b.shares.lendable ||
 		slices.ContainsFunc(b.quickLoans, func(s *slot) bool { return s.recalled }) {
 		return false

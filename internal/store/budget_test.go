@@ -129,3 +129,52 @@ func TestBudgetIsNeverOverdrawnAndLosesNothing(t *testing.T) {
 		})
 	}
 }
+
+// keepBusy has a borrower ask again and again, from more goroutines than there are connections.
+func keepBusy(ctx context.Context, b *budget, name string, hold time.Duration) {
+	for range 16 {
+		go func() {
+			for ctx.Err() == nil {
+				borrow(ctx, b, forLoan, name, hold)
+			}
+		}()
+	}
+}
+
+func TestOneSlowLoanDoesNotLeaveABorrowerBehindOneThatHangs(t *testing.T) {
+	for name, longest := range map[string]time.Duration{"healthy": retrialInterval + time.Second, Middleware: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			b := newBudget(7, true)
+			ctx, stop := context.WithCancel(t.Context())
+			defer stop()
+			keepBusy(ctx, b, "hanging", time.Hour)
+			go func() { // As the monitor does.
+				for ; ctx.Err() == nil; b.resize(7) {
+					borrow(ctx, b, forAdmission, "", time.Second)
+				}
+			}()
+			time.Sleep(time.Minute)
+			for range 3 {
+				borrow(ctx, b, forLoan, name, 2*slowLoan)
+				if waited, _ := borrow(ctx, b, forLoan, name, 0); waited > longest {
+					t.Errorf("%s waited %s", name, waited)
+				}
+			}
+		})
+	}
+}
+
+func TestOwnStatementsPassASlowOneWhileHandlersAreBusy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBudget(7, true)
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		go borrow(ctx, b, forOwn, "", time.Minute) // Such as an operator's search.
+		synctest.Wait()
+		keepBusy(ctx, b, "busy", 100*time.Millisecond)
+		synctest.Wait()
+		if waited, _ := borrow(ctx, b, forOwn, "", 0); waited > 100*time.Millisecond {
+			t.Errorf("a statement waited %s", waited)
+		}
+	})
+}
