@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -25,7 +26,9 @@ type turn struct {
 // admitAndAck tries until the messages are stored, and only then acknowledges them.
 func (p *puller) admitAndAck(ctx context.Context, batch []*nats.Msg, t turn) {
 	for pause, failed := 50*time.Millisecond, false; ; pause = min(2*pause, time.Second) {
+		stop := p.keepInProgress(batch)
 		err := p.admit(ctx, batch, t)
+		stop()
 		if err == nil {
 			close(t.stored)
 			p.answer(batch, "")
@@ -47,6 +50,18 @@ func (p *puller) admitAndAck(ctx context.Context, batch []*nats.Msg, t turn) {
 		}
 		p.answer(batch, "+WPI")
 	}
+}
+
+// keepInProgress keeps the broker from delivering messages again while a long admission of theirs goes on.
+func (p *puller) keepInProgress(batch []*nats.Msg) (stop func()) {
+	ctx, stop := context.WithCancel(context.Background())
+	interval := cmp.Or(p.attached.consumer.Config.AckWait, ackWait) / 3
+	go func() {
+		for loop.Sleep(ctx, interval) {
+			p.answer(batch, "+WPI")
+		}
+	}()
+	return stop
 }
 
 // answer sends the same word for each message; none means acknowledged. One that is lost

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -177,4 +178,23 @@ func TestReadersThatRelieveEachOtherKeepOrderAndLeaveNothingBehind(t *testing.T)
 	if left := r.client.Conn().NumSubscriptions(); left != 1 || !r.client.budget.TryAcquire(budgetBytes) {
 		t.Errorf("%d subscriptions are left, or a part of the budget", left)
 	}
+}
+
+func TestALongAdmissionKeepsItsMessagesInProgress(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jetstream.StreamConfig{})
+	reader := r.reader("")
+	_, err := r.client.CreateConsumer(t.Context(), reader.Stream,
+		jetstream.ConsumerConfig{Durable: reader.Durable, AckWait: time.Second})
+	testbed.Must(t, err)
+	answers, err := r.client.Conn().SubscribeSync("$JS.ACK.>")
+	testbed.Must(t, err)
+	proceed, release := context.WithCancel(t.Context())
+	defer release()
+	r.publish("orders.eu", "a large batch")
+	r.run(stalled(proceed, reader))
+	testbed.Eventually(t, "the broker to hear of progress", func() bool {
+		answer, err := answers.NextMsg(time.Second)
+		return err == nil && string(answer.Data) == "+WPI"
+	})
 }

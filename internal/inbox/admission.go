@@ -20,8 +20,8 @@ type Admission struct {
 	door     event.Door
 	messages []event.Message
 	started  time.Time
-	// Progress, if set, is called after each of the commits that a large batch takes.
-	Progress func()
+	// progress, if set, is called after each of the commits that a large batch takes.
+	progress func()
 
 	items []*item
 	// routes is the version by which the items were routed.
@@ -76,8 +76,20 @@ func (a *Admission) Commit(ctx context.Context) ([]Result, error) {
 	return results, nil
 }
 
+// CommitSteadily is Commit, cancelled if patience passes without a commit. A batch that takes many
+// goes on for as long as each one comes in time.
+func (a *Admission) CommitSteadily(ctx context.Context, patience time.Duration) ([]Result, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stalled := time.AfterFunc(patience, cancel)
+	defer stalled.Stop()
+	a.progress = func() { stalled.Reset(patience) }
+	return a.Commit(ctx)
+}
+
 // store commits items until each has its result. Only a conflict, a prune or new routes need another pass.
 func (a *Admission) store(ctx context.Context) error {
+	ctx = store.WithReserve(ctx)
 	if err := a.in.settleAliases(ctx, a.source, a.items); err != nil {
 		return err
 	}
@@ -90,8 +102,8 @@ func (a *Admission) store(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if a.Progress != nil && count > 0 {
-			a.Progress()
+		if a.progress != nil && count > 0 {
+			a.progress()
 		}
 		for _, it := range waiting[:count] {
 			if it.outcome == conflicts {
@@ -148,7 +160,7 @@ func (in *Inbox) refresh(ctx context.Context, c *catalog.Catalog, stale int64) e
 	if c.RoutesVersion() != stale {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(store.WithReserve(ctx), groupcommit.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, groupcommit.Timeout)
 	defer cancel()
 	return c.Refresh(ctx, in.DB.Queries)
 }

@@ -101,7 +101,7 @@ func (in *Inbox) IsFirstUse(ctx context.Context, source *catalog.Source, use pro
 	// The source is not part of the hash, since one key may sign for several.
 	signature, content := event.NewKey("signature", use.Signed), event.NewKey(use.Event).String()
 	keep := cmp.Or(use.ValidFor, time.Duration(source.Config.Retention.Keys))
-	first, err := in.firstSeen(ctx, []event.Key{signature}, []string{content}, keep)
+	first, err := in.firstSeen(store.WithReserve(ctx), []event.Key{signature}, []string{content}, keep)
 	return first[signature] == content, err
 }
 

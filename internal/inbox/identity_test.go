@@ -3,17 +3,22 @@ package inbox_test
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
 	"net/http"
+	"sync"
 	"testing"
+	"time"
 
 	sqlfiles "github.com/onceward/onceward/db"
 	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/inbox"
+	"github.com/onceward/onceward/internal/provider"
+	"github.com/onceward/onceward/internal/store"
 	"github.com/onceward/onceward/internal/testbed"
 )
 
@@ -191,4 +196,25 @@ func TestIgnoringByIndexKeepsEarlierDigests(t *testing.T) {
 	d.firstFormatKey(shortDigest(body), body)
 	d.expect("duplicate duplicate accepted",
 		message(body), message(`{"l":[{"at":2,"n":1}]}`), message(`{"l":[{"at":1,"n":2}]}`))
+}
+
+func TestAdmissionLooksUpIdentitiesOnItsOwnConnections(t *testing.T) {
+	t.Parallel()
+	d := open(t, testbed.Database(t)+"&pool_max_conns=4", "id: body.id")
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	var taken sync.WaitGroup
+	for range 3 {
+		taken.Add(1)
+		go d.DB.Tx(t.Context(), store.Limits{}, func(*store.Queries) error { //nolint:errcheck // It only occupies.
+			taken.Done()
+			<-t.Context().Done()
+			return nil
+		})
+	}
+	taken.Wait()
+	_, err := d.Admit(ctx, d.source, event.Webhook, message(`{"id":1,"n":1}`), message(`{"id":1,"n":2}`))
+	testbed.Must(t, err)
+	_, err = d.IsFirstUse(ctx, d.source, provider.Use{})
+	testbed.Must(t, err)
 }

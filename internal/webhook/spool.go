@@ -162,8 +162,6 @@ func (s *spool) drain(ctx context.Context, source *catalog.Source, packed []even
 		s.unpacking.Lock()
 		defer s.unpacking.Unlock()
 	}
-	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
-	defer cancel()
 	var messages []event.Message
 	size := 0
 	for i, one := range packed {
@@ -172,7 +170,7 @@ func (s *spool) drain(ctx context.Context, source *catalog.Source, packed []even
 		if size < drainBytes && i < len(packed)-1 {
 			continue
 		}
-		if _, err := s.inbox.Admit(ctx, source, event.Spool, messages...); err != nil {
+		if _, err := s.inbox.Identify(source, event.Spool, messages...).CommitSteadily(ctx, drainTimeout); err != nil {
 			return err
 		}
 		s.observe(nil)

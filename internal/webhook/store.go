@@ -81,13 +81,7 @@ var errNoAnswer = errors.New("Postgres did not answer in time") //nolint:staticc
 func (d *Door) admit(x *exchange, timeout time.Duration) error {
 	timeout += time.Duration(len(x.request.Body)/bytesPerExtraSecond) * time.Second
 	admission := d.inbox.Identify(x.route.source, event.Webhook, x.message[:]...)
-	ctx, cancel := context.WithCancel(inbox.WithRequestID(context.Background(), x.id[0]))
-	defer cancel()
-	// A batch that takes many commits goes on for as long as each one comes in time.
-	stalled := time.AfterFunc(timeout, cancel)
-	defer stalled.Stop()
-	admission.Progress = func() { stalled.Reset(timeout) }
-	results, err := admission.Commit(ctx)
+	results, err := admission.CommitSteadily(inbox.WithRequestID(context.Background(), x.id[0]), timeout)
 	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		return errNoAnswer
 	} else if err != nil {
