@@ -117,11 +117,18 @@ func (c *Catalog) refuseNamesake(h *Handler, f storedFile) error {
 
 // refuseOtherReadings fails where deployments that share a source would verify, split or identify a message differently.
 func (c *Catalog) refuseOtherReadings(files []storedFile, forget Forget) error {
+	last, _ := c.lastStart(files)
 	for _, mine := range c.describe().Sources {
 		for _, f := range files {
 			theirs, shared := f.source(mine.ID)
 			if !shared || !f.latest || f.Deployment == c.config.Name || slices.Contains(forget.Names, theirs.Name) {
 				continue
+			}
+			_, had := last.source(mine.ID)
+			if !had && theirs.Name != mine.Name && theirs.Name != c.Sources[mine.Name].Config.Was {
+				return c.config.Locate(fmt.Errorf("this name also belongs to the source %q of the deployment %q, which was "+
+					"renamed, so their events would be merged: choose another name or, if it is the same sender, call it %[1]q",
+					theirs.Name, f.Deployment), "sources", mine.Name)
 			}
 			var key, value string
 			switch {

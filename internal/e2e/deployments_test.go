@@ -172,3 +172,16 @@ func TestAFollowerWaitsForItsNearestAncestorThatMatches(t *testing.T) {
 	wantRuns(t, server, "payout", 1)
 	wantRuns(t, server, "review", 0)
 }
+
+func TestANewSourceNeverJoinsAnotherDeploymentsByItsFormerName(t *testing.T) {
+	t.Parallel()
+	first := testbed.Setup{SQL: ranTable}.New(t, teamFile("name: billing", "orders", "bill"))
+	first.Output("migrate")
+	sharing := testbed.Setup{Database: first.Database}.New(t, teamFile("name: shipping", "orders", "ship"))
+	sharing.Output("migrate")
+	first.Configure(strings.Replace(teamFile("name: billing", "shop", "bill"), "{provider", "{was: orders, provider", 1))
+	first.Output("migrate")
+	sharing.Output("check")
+	wantRefusal(t, testbed.Setup{Database: first.Database}.New(t, ""), teamFile("name: people", "orders", "greet"),
+		`the source "shop" of the deployment "billing"`)
+}
