@@ -24,3 +24,8 @@ where d.datname = current_database();
 
 -- name: HasSources :one
 select exists (select from onceward.sources);
+
+-- name: LastFirstReleaseHeartbeat :one
+-- It also runs before the migration that adds the column functions.
+select coalesce(max(r.seen_at), 'epoch')::timestamptz as seen_at from onceward.replicas r
+where coalesce(to_jsonb(r) ->> 'functions', '') = '';

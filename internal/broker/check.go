@@ -55,6 +55,9 @@ func (r *Reader) checkConsumer(ctx context.Context, info *jetstream.ConsumerInfo
 	if err := r.refuseForeign(info, us); err != nil {
 		return err
 	}
+	if err := r.refuseOthersInUse(ctx, info, us); err != nil {
+		return err
+	}
 	if !isOurs(info.Config) && info.Config.InactiveThreshold > 0 {
 		return r.refuse("is deleted if an outage outlasts its inactive_threshold", "remove that")
 	}

@@ -42,6 +42,8 @@ type Installation struct {
 	Upgraded bool
 	// TakeOver is the mark of an installation whose consumers pass to this one.
 	TakeOver string
+	// Served, if set, waits a few heartbeats to see whether release 0.1.0 runs on the database.
+	Served func(context.Context) (bool, error)
 }
 
 func (i Installation) mark() string { return i.ID + "-" + i.Place }
@@ -84,6 +86,38 @@ func (r *Reader) refuseForeign(info *jetstream.ConsumerInfo, us Installation) er
 	if mark == "" || mark == us.mark() || mark == us.TakeOver {
 		return nil
 	}
+	return r.foreign(mark, us)
+}
+
+// refuseOthersInUse fails for a consumer that release 0.1.0 is reading while it does not run on this database.
+// A copy of a database that it serves differs from the original in nothing else.
+func (r *Reader) refuseOthersInUse(ctx context.Context, info *jetstream.ConsumerInfo, us Installation) error {
+	if markOf(info.Config) != "" || !isOurs(info.Config) || info.NumWaiting+info.NumAckPending == 0 ||
+		us.Served == nil || us.TakeOver == firstRelease || !r.mayMark(ctx, info) {
+		return nil
+	}
+	served, err := us.Served(ctx)
+	if err != nil {
+		return err
+	}
+	// Meanwhile a replica may have marked it, or the last of that release may have stopped.
+	later, err := r.find(ctx)
+	if err != nil {
+		return err
+	}
+	inUse := later.NumWaiting > 0 || later.Delivered.Consumer > info.Delivered.Consumer
+	if !served && inUse && markOf(later.Config) == "" {
+		return r.foreign(firstRelease, us)
+	}
+	return r.refuseForeign(later, us)
+}
+
+// mayMark is false where this release, too, might be reading a consumer that has no mark.
+func (r *Reader) mayMark(ctx context.Context, info *jetstream.ConsumerInfo) bool {
+	return (!isNATS29(info) || info.Config.OptStartTime == nil) && r.Client.Permitted(ctx, r.createSubject(info.Config)) == nil
+}
+
+func (r *Reader) foreign(mark string, us Installation) error {
 	whose := "another installation"
 	if us.ID != "" && strings.HasPrefix(mark, us.ID) {
 		whose = "another installation, of which this database is a copy"
@@ -97,6 +131,9 @@ func (r *Reader) refuseForeign(info *jetstream.ConsumerInfo, us Installation) er
 // the NATS user may lack the permission, and early 2.9 servers cannot change a consumer with a start time.
 func (r *Reader) own(ctx context.Context, info *jetstream.ConsumerInfo, us Installation) error {
 	if err := r.refuseForeign(info, us); err != nil || r.isMarked(info, us) {
+		return err
+	}
+	if err := r.refuseOthersInUse(ctx, info, us); err != nil {
 		return err
 	}
 	err := r.Client.Permitted(ctx, r.createSubject(info.Config))

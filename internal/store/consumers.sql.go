@@ -44,6 +44,19 @@ func (q *Queries) HasSources(ctx context.Context) (bool, error) {
 	return exists, err
 }
 
+const lastFirstReleaseHeartbeat = `-- name: LastFirstReleaseHeartbeat :one
+select coalesce(max(r.seen_at), 'epoch')::timestamptz as seen_at from onceward.replicas r
+where coalesce(to_jsonb(r) ->> 'functions', '') = ''
+`
+
+// It also runs before the migration that adds the column functions.
+func (q *Queries) LastFirstReleaseHeartbeat(ctx context.Context) (time.Time, error) {
+	row := q.db.QueryRow(ctx, lastFirstReleaseHeartbeat)
+	var seen_at time.Time
+	err := row.Scan(&seen_at)
+	return seen_at, err
+}
+
 const readCoverage = `-- name: ReadCoverage :one
 select subjects, through from onceward.consumer_coverage where stream = $1 and durable = $2
 `
