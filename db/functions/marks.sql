@@ -1,6 +1,9 @@
--- read_marks finds marks, and says of each whether its event's work is still to finish.
+-- read_marks finds marks, and says of each whether its event's work is still to finish, or was discarded
+-- in doubt. Marked work is behind in its lane only if it was replayed after it had ended. It does not
+-- count then, or it and the head of its lane would wait for each other.
 create function fn.read_marks(
-    hashes uuid[], out hash uuid, out event_seq bigint, out event_id text, out version text[], out unfinished boolean
+    hashes uuid[], out hash uuid, out event_seq bigint, out event_id text, out version text[],
+    out unfinished boolean, out discarded boolean
 ) returns setof record
 language plpgsql stable
 set plan_cache_mode = force_generic_plan set jit = off set enable_seqscan = off set enable_bitmapscan = off
@@ -8,9 +11,16 @@ as $$
 begin
     return query
         select m.hash, m.event_seq, m.event_id, m.version,
-            exists (select from onceward.deliveries d where d.event_seq = m.event_seq and d.handler_id = m.handler_id offset 0)
-                and not fn.has_run(m.event_seq, m.handler_id)
-        from onceward.marks m where m.hash = any(hashes);
+            not ran and exists (
+                select from onceward.deliveries d
+                where d.event_seq = m.event_seq and d.handler_id = m.handler_id and d.behind::integer = 0
+                offset 0),
+            not ran and exists (
+                select from onceward.history h
+                where h.event_seq = m.event_seq and h.handler_id = m.handler_id and h.kind = 'discarded'
+                offset 0)
+        from onceward.marks m, fn.has_run(m.event_seq, m.handler_id) ran
+        where m.hash = any(hashes);
 end $$;
 
 -- has_run is true even while an operator has the event run again.
@@ -21,15 +31,19 @@ begin
 end $$;
 
 -- unmark gives up the values of work that is dropped without having run, so that a later event can run.
+-- A slow call may have left its receipt since its last attempt ended.
 create function fn.unmark(handler integer, seqs bigint[]) returns void
 language plpgsql as $$
 begin
-    delete from onceward.marks m
-    where m.event_seq = any(seqs) and m.handler_id = handler and m.earlier_seq is null and not fn.has_run(m.event_seq, handler);
+    seqs := array(
+        select m.event_seq from onceward.marks m
+        where m.event_seq = any(seqs) and m.handler_id = handler and not fn.has_run(m.event_seq, handler)
+            and not exists (select from onceward.receipts where key = fn.receipt_key(m.event_seq, handler) offset 0));
+    delete from onceward.marks m where m.event_seq = any(seqs) and m.handler_id = handler and m.earlier_seq is null;
     update onceward.marks m
     set event_seq = earlier_seq, event_id = earlier_id, version = earlier_version,
         earlier_seq = null, earlier_id = null, earlier_version = null
-    where m.event_seq = any(seqs) and m.handler_id = handler and not fn.has_run(m.event_seq, handler);
+    where m.event_seq = any(seqs) and m.handler_id = handler;
 end $$;
 
 -- lane_followers gives the work behind the head of a lane, as far as it is ready but for its turn.

@@ -3,7 +3,8 @@
 select pg_advisory_xact_lock(1869505383, @handler_id::integer);
 
 -- name: ReadMarks :many
-select hash::uuid, event_seq::bigint, event_id::text, version::text[], unfinished::boolean from fn.read_marks(@hashes::uuid[]);
+select hash::uuid, event_seq::bigint, event_id::text, version::text[], unfinished::boolean, discarded::boolean
+from fn.read_marks(@hashes::uuid[]);
 
 -- name: WriteMarks :exec
 insert into onceward.marks as m (hash, source_id, handler_id, event_seq, event_id, version)

@@ -60,7 +60,7 @@ func (h *Handler) ValuesOf(e *event.Event) (v Values, err error) {
 	if h.onceBy != nil {
 		value, err := h.onceBy.Of(view)
 		if err != nil {
-			return v, lacks("once_by", err)
+			return v, lacks("once_by", "id", err)
 		}
 		v.Once = event.NewKey(h.Scope, "once_by", value)
 	}
@@ -69,7 +69,7 @@ func (h *Handler) ValuesOf(e *event.Event) (v Values, err error) {
 	}
 	value, err := h.orderBy.Of(view)
 	if err != nil {
-		return v, lacks("latest_by", err)
+		return v, lacks("latest_by", "id", err)
 	}
 	// Versions from different settings cannot be compared, so each setting has marks of its own.
 	v.Latest = event.NewKey(slices.Concat([]string{h.Scope, "latest_by", value}, h.Config.Version)...)
@@ -77,9 +77,10 @@ func (h *Handler) ValuesOf(e *event.Event) (v Values, err error) {
 	return v, err
 }
 
-func lacks(key string, err error) error {
+// lacks advises a fallback. For a value that is the event's ID, since a constant would make all such events one.
+func lacks(key, fallback string, err error) error {
 	if errors.Is(err, expression.ErrMissing) && !strings.Contains(err.Error(), "??") {
-		return fmt.Errorf("%s: %w: give it a default with ??, or narrow the handler's types", key, err)
+		return fmt.Errorf("%s: %w: add `?? %s` to it, or narrow the handler's types", key, err, fallback)
 	}
 	return fmt.Errorf("%s: %w", key, err)
 }
@@ -92,7 +93,7 @@ func (h *Handler) versionOf(e *event.Event, view *event.View) (version Version, 
 			err = fmt.Errorf("%s is not a single value", part)
 		}
 		if err != nil {
-			return nil, lacks("version", err)
+			return nil, lacks("version", "0", err)
 		}
 		version = append(version, partOf(value.Text()))
 	}

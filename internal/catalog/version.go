@@ -39,6 +39,9 @@ func partOfTime(at time.Time) string {
 	return timePart + ":" + at.UTC().Format("2006-01-02T15:04:05.000000000Z")
 }
 
+// unset matches the parts that senders and defaults give for "none yet": blank, 0, and the zero dates of Go and MySQL.
+var unset = regexp.MustCompile(`^(number:0|text:((0001-01-01|0000-00-00).*)?)$`)
+
 // Compare is negative if v is the older. It fails where the order would be a guess.
 func (v Version) Compare(other Version) (int, error) {
 	for i := range min(len(v), len(other)) {
@@ -46,13 +49,20 @@ func (v Version) Compare(other Version) (int, error) {
 		otherKind, otherValue, _ := strings.Cut(other[i], ":")
 		order := cmp.Compare(value, otherValue)
 		switch {
-		case kind != otherKind, kind == textPart && len(value) != len(otherValue):
-			return 0, fmt.Errorf("latest_by: cannot tell whether the version %q is newer than %q: "+
-				"give version a number, a date, or text of one length", value, otherValue)
-		case kind == numberPart:
+		case kind == numberPart && otherKind == numberPart:
 			mine, _ := new(big.Rat).SetString(value)
 			theirs, _ := new(big.Rat).SetString(otherValue)
 			order = mine.Cmp(theirs)
+		case kind == otherKind && len(value) == len(otherValue):
+		case unset.MatchString(v[i]) && unset.MatchString(other[i]):
+			order = 0
+		case unset.MatchString(v[i]):
+			order = -1
+		case unset.MatchString(other[i]):
+			order = 1
+		default:
+			return 0, fmt.Errorf("latest_by: cannot tell whether the version %q is newer than %q: "+
+				"give version a number, a date, or text of one length", value, otherValue)
 		}
 		if order != 0 {
 			return order, nil

@@ -94,7 +94,8 @@ func (r *runner) settlement(results ...*result) store.SettleParams {
 		rows.Outcomes = append(rows.Outcomes, string(res.Outcome))
 		rows.Details = append(rows.Details, res.Detail)
 		rows.WaitsMs = append(rows.WaitsMs, store.Millis(res.Wait))
-		rows.Doubts = append(rows.Doubts, res.MayHaveActed)
+		// A dead letter that receipts guard is in no doubt: its replay and its discard both look for the receipt.
+		rows.Doubts = append(rows.Doubts, res.MayHaveActed && (!res.guarded || res.Outcome != handler.Failed))
 	}
 	return rows
 }

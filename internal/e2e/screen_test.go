@@ -156,6 +156,71 @@ func TestAValueIsSpentOnlyByAnEventThatRuns(t *testing.T) {
 	}
 }
 
+// refusingTarget answers 500 to the first call for each event whose ID begins with "bad".
+func refusingTarget(t *testing.T) string {
+	t.Helper()
+	var called sync.Map
+	target := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		id := r.Header.Get("Onceward-Event-Id")
+		if _, again := called.LoadOrStore(id, true); !again && strings.HasPrefix(id, "bad") {
+			w.WriteHeader(http.StatusInternalServerError)
+		}
+	}))
+	t.Cleanup(target.Close)
+	return target.URL
+}
+
+func TestTheReceiptDecidesWhetherADiscardedCallSpentItsValue(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, billingSource+"  app: {source: stripe, once_by: body.data.object.id, "+
+		"retry: {attempts: 1}, http: {url: '"+refusingTarget(t)+"', receipts: true}}")
+	postStripe(t, server, "bad-undone", "paid", 0, `"id":"undone"`)
+	postStripe(t, server, "bad-slow", "paid", 0, `"id":"slow"`)
+	server.AwaitCount(2, "select count(*) from onceward.dead_letters where reason = 'failed'")
+	// This call commits only after its attempts have run out.
+	key := gjson.Get(server.Output("preview", "app", "bad-slow", "--json"), "headers.Idempotency-Key.0").Str
+	server.Exec("select onceward.once($1)", key)
+
+	server.Output("dead", "discard", "bad-undone", "bad-slow", "--yes")
+	postStripe(t, server, "undone", "paid", 0, `"id":"undone"`)
+	postStripe(t, server, "slow", "paid", 0, `"id":"slow"`)
+	server.AwaitIdle()
+	wantWords(t, server.Output("events", "show", "undone"), "HTTP 200")
+	wantWords(t, server.Output("events", "show", "slow"), "skipped", "may have run", "bad-slow")
+}
+
+func TestADiscardedCallThatIsReplayedDoesNotBlockTheWorkAheadOfIt(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, billingSource+
+		"  app: {source: stripe, latest_by: body.data.object.id, http: {url: '"+refusingTarget(t)+"'}}")
+	postStripe(t, server, "bad", "changed", 0, `"id":"sub"`)
+	server.AwaitCount(1, "select count(*) from onceward.dead_letters where reason = 'unknown'")
+	postStripe(t, server, "newer", "changed", 1, `"id":"sub"`)
+	server.Output("pause", "app")
+	server.Output("dead", "discard", "bad", "--yes")
+	server.Output("events", "replay", "bad", "--handler", "app", "--again", "--yes")
+	server.Output("resume", "app")
+	server.AwaitCount(0, "select count(*) from onceward.deliveries")
+	wantWords(t, server.Output("events", "show", "bad"), "skipped", "the newer event newer")
+}
+
+func TestAVersionThatIsNotSetIsOlderThanAnyOther(t *testing.T) {
+	t.Parallel()
+	server := testbed.Setup{SQL: billingTables}.Start(t, billingSource+subscriptionHandler+
+		"    version: body.data.object.updated ?? 0\n")
+	for n, unset := range []string{`null`, `""`, `"0001-01-01T00:00:00Z"`, `"0000-00-00 00:00:00"`} {
+		sub := fmt.Sprint("sub", n)
+		for i, updated := range []string{unset, `"2026-05-01T10:00:00Z"`, unset} {
+			postStripe(t, server, fmt.Sprint(sub, "-", i), "customer.subscription.updated", 0,
+				fmt.Sprintf(`"id":%q,"status":"%d","updated":%s`, sub, i, updated))
+		}
+		wantChanges(t, server, sub, "0 1")
+	}
+	if dead := server.Count("select count(*) from onceward.dead_letters"); dead != 0 {
+		t.Errorf("%d dead letters", dead)
+	}
+}
+
 func TestAnEventWithoutItsValueIsADeadLetter(t *testing.T) {
 	t.Parallel()
 	server := testbed.Setup{SQL: billingTables}.Start(t, billingSource+creditHandler+

@@ -151,7 +151,7 @@ func (s *screening) decide(w *Work) {
 		return
 	}
 	if first, found := s.rival(w, w.values.Once); found {
-		s.Ended = append(s.Ended, Ended{Work: w, Reason: fmt.Sprintf("once_by: it ran for this value with the event %s", first.EventID)})
+		s.Ended = append(s.Ended, Ended{Work: w, Reason: reason("once_by", "event", first)})
 		return
 	}
 	s.Passed = append(s.Passed, w)
@@ -167,8 +167,15 @@ func (s *screening) outdated(w *Work) (Ended, bool) {
 		return Ended{}, false
 	}
 	order, err := w.values.Version.Compare(latest.Version)
-	return Ended{Work: w, Err: err, Reason: fmt.Sprintf("latest_by: it ran for this value with the newer event %s", latest.EventID)},
-		err != nil || order < 0
+	return Ended{Work: w, Err: err, Reason: reason("latest_by", "newer event", latest)}, err != nil || order < 0
+}
+
+// reason names the event for which work is skipped.
+func reason(key, which string, mark store.ReadMarksRow) string {
+	if mark.Discarded {
+		return fmt.Sprintf("%s: it may have run for this value with the %s %s, which was discarded", key, which, mark.EventID)
+	}
+	return fmt.Sprintf("%s: it ran for this value with the %s %s", key, which, mark.EventID)
 }
 
 func (s *screening) mark(w *Work, key event.Key) {

@@ -109,7 +109,8 @@ func (q *Queries) PruneMarks(ctx context.Context, most int32) (int32, error) {
 }
 
 const readMarks = `-- name: ReadMarks :many
-select hash::uuid, event_seq::bigint, event_id::text, version::text[], unfinished::boolean from fn.read_marks($1::uuid[])
+select hash::uuid, event_seq::bigint, event_id::text, version::text[], unfinished::boolean, discarded::boolean
+from fn.read_marks($1::uuid[])
 `
 
 type ReadMarksRow struct {
@@ -118,6 +119,7 @@ type ReadMarksRow struct {
 	EventID    string
 	Version    []string
 	Unfinished bool
+	Discarded  bool
 }
 
 func (q *Queries) ReadMarks(ctx context.Context, hashes []event.Key) ([]ReadMarksRow, error) {
@@ -135,6 +137,7 @@ func (q *Queries) ReadMarks(ctx context.Context, hashes []event.Key) ([]ReadMark
 			&i.EventID,
 			&i.Version,
 			&i.Unfinished,
+			&i.Discarded,
 		); err != nil {
 			return nil, err
 		}
