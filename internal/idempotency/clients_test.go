@@ -97,6 +97,17 @@ func TestHostAndLocation(t *testing.T) {
 	}
 }
 
+func TestAReplayToAPageOfTheSameOriginSendsTheUpstreamNothing(t *testing.T) {
+	r := startGateway(t, "", created)
+	r.expect(request{key: "k"}, 201, "first")
+	for _, header := range []http.Header{
+		{"Origin": {r.url}}, {"Origin": {"https://app.example"}, "Sec-Fetch-Site": {"same-origin"}},
+	} {
+		r.expect(request{key: "k", header: header}, 201, "replay")
+	}
+	r.expectCalls(1)
+}
+
 func TestRefusalsAndReplaysCarryTheOriginsCORSHeaders(t *testing.T) {
 	const shop, admin, stranger = "https://shop.example", "https://admin.example", "https://stranger.example"
 	var preflights atomic.Int64

@@ -96,10 +96,17 @@ func (rt *route) granted(x *exchange, mayAsk bool) http.Header {
 	if len(c.fixed) > 0 {
 		return c.fixedFor(origin)
 	}
-	if mayAsk && time.Since(c.known(origin).at) > corsFresh {
+	if mayAsk && !isSameOrigin(x.r) && time.Since(c.known(origin).at) > corsFresh {
 		_, _, _ = c.asking.Do(origin, func() (any, error) { return nil, rt.askCORS(x, origin) })
 	}
 	return c.known(origin).header // If the upstream gave no answer, its last one stands.
+}
+
+// isSameOrigin reports a page that needs no CORS. Its API has never had a preflight, and a route that
+// ignores the method would take one for another call.
+func isSameOrigin(r *http.Request) bool {
+	return r.Header.Get("Sec-Fetch-Site") == "same-origin" ||
+		strings.EqualFold(r.Header.Get("Origin"), clientScheme(r)+"://"+r.Host)
 }
 
 // fixedFor picks the origin from the setting's list, since a browser accepts only one.
