@@ -146,7 +146,7 @@ begin
         select i, d.*
         from generate_subscripts(seqs, 1) i,
             lateral (
-                select ctid as place, queued_at, attempts, dead, lease, lease_until from onceward.deliveries
+                select ctid as place, queued_at, attempts, dead, lease, lease_until, recheck from onceward.deliveries
                 where event_seq = seqs[i] and handler_id = handler
                 for update
             ) d
@@ -168,6 +168,10 @@ begin
             end if;
             if outcomes[i] in ('done', 'skipped') then
                 delete from onceward.deliveries where ctid = found_row.place;
+                -- Work that an earlier file started, and that no file wants now.
+                if outcomes[i] = 'skipped' and found_row.recheck and not doubts[i] then
+                    perform fn.unmark(handler, array[seqs[i]]);
+                end if;
                 continue;
             end if;
             update onceward.deliveries

@@ -204,6 +204,28 @@ func TestADiscardedCallThatIsReplayedDoesNotBlockTheWorkAheadOfIt(t *testing.T) 
 	wantWords(t, server.Output("events", "show", "bad"), "skipped", "the newer event newer")
 }
 
+func TestWorkThatANewFileDropsGivesUpItsValue(t *testing.T) {
+	t.Parallel()
+	retrying := strings.Replace(creditHandler, "{attempts: 1}", "{first: 1h}", 1)
+	old := testbed.Setup{SQL: billingTables}.Start(t, billingSource+retrying)
+	next := old.Replica()
+	next.Configure(billingSource + strings.Replace(retrying, "checkout.session.completed, ", "", 1))
+	next.Restart()
+	next.Stop() // Its file stays in force, and the old one runs the event.
+	postStripe(t, old, "bad", "checkout.session.completed", 0, `"payment_intent":"pi"`)
+	old.AwaitCount(1, "select count(*) from onceward.deliveries where recheck and attempts = 1")
+	old.Stop()
+	next.Start()
+	postStripe(t, next, "good", "payment_intent.succeeded", 0, `"id":"pi"`)
+	testbed.Eventually(t, "the old file's work to be dropped", func() bool {
+		next.Exec("update onceward.deliveries set due_at = now()")
+		return next.Count("select count(*) from onceward.deliveries") == 0
+	})
+	if credits := next.Count("select count(*) from credits"); credits != 1 {
+		t.Errorf("the payment was credited %d times", credits)
+	}
+}
+
 func TestAVersionThatIsNotSetIsOlderThanAnyOther(t *testing.T) {
 	t.Parallel()
 	server := testbed.Setup{SQL: billingTables}.Start(t, billingSource+subscriptionHandler+
