@@ -14,6 +14,8 @@ const (
 	// The wait between probes that send no event doubles from the first to the second.
 	firstOutageWait = 100 * time.Millisecond
 	maxOutageWait   = 5 * time.Second
+	// eventProbeWait is how long such probes must fail before an event is tried too, where that is safe.
+	eventProbeWait = time.Minute
 	// lastAttemptProbe keeps a probe inside the grace of the lease that waits for it.
 	lastAttemptProbe = leaseGrace / 4
 )
@@ -65,7 +67,13 @@ func (r *runner) watchOutages(ctx context.Context) {
 }
 
 func (r *runner) awaitTarget(ctx context.Context) {
+	haltedSince := time.Now()
 	for wait := time.Duration(0); loop.Sleep(ctx, wait); wait = min(max(2*wait, firstOutageWait), maxOutageWait) {
+		if !r.breaker.isHalted() {
+			if haltedSince = time.Now(); !r.breaker.isOpen() {
+				return // An event got through.
+			}
+		}
 		// A call that fails while the probe is under way halts calls anew.
 		halts := r.breaker.haltCount()
 		err := r.probe(ctx, min(r.timeout(), maxProbeWait))
@@ -82,8 +90,24 @@ func (r *runner) awaitTarget(ctx context.Context) {
 			return
 		case wait == 0:
 			r.log.Warn("circuit breaker opened: work waits until a HEAD of the url is answered", zap.Error(err))
+		case time.Since(haltedSince) > min(eventProbeWait, time.Duration(r.handler.Config.Retry.Max)) && r.mayRepeat(ctx):
+			// Some targets fail every HEAD, and still take events.
+			haltedSince = time.Now()
+			r.breaker.allowProbe(halts)
+			r.queue.notify()
 		}
 	}
+}
+
+// mayRepeat reports whether a doubtful call would be retried, and so risks no dead letter.
+func (r *runner) mayRepeat(ctx context.Context) bool {
+	if r.handler.Config.Idempotent || !r.usesReceipts() {
+		return r.handler.Config.Idempotent
+	}
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	missing, err := r.DB.ReceiptsAreMissing(ctx, r.handler.ID)
+	return err == nil && !missing
 }
 
 // halt stops all attempts until resume.
@@ -122,4 +146,14 @@ func (b *breaker) resume(halts int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.resumed = max(b.resumed, halts)
+}
+
+// allowProbe ends the halts up to a count with the breaker open, so that one event is tried and spends no attempt.
+func (b *breaker) allowProbe(halts int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.halts > b.resumed {
+		b.resumed = max(b.resumed, halts)
+		b.streak, b.open, b.probeWait = nil, true, firstProbeWait
+	}
 }

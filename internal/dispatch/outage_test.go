@@ -79,6 +79,29 @@ func TestAnOutageSparesALastAttemptAndAPoisonEventDoesNot(t *testing.T) {
 	expectColumn(t, s, deadLetters, "poison failed 1")
 }
 
+func TestATargetThatFailsEveryHeadIsTriedWithAnEventWhereThatIsSafe(t *testing.T) {
+	t.Parallel()
+	for _, safe := range []string{"}, idempotent: true", ", receipts: true}"} {
+		t.Run(safe, func(t *testing.T) {
+			t.Parallel()
+			// It fails more calls than the event has attempts.
+			app := newTarget(t, func(w http.ResponseWriter, _ *http.Request, id string, nth int) {
+				if id == "" || id == "first" && nth <= 4 {
+					w.WriteHeader(http.StatusBadGateway)
+				}
+			}).start()
+			s := testbed.Start(t, shop+fmt.Sprintf(
+				"  forward: {source: shop, http: {url: %q%s, %s}\n", app.URL, safe, quickRetry))
+			for _, id := range []string{"first", "second"} {
+				post(t, s, id, "")
+				s.AwaitIdle()
+			}
+			s.AwaitCount(0, breakerIsOpen)
+			expectColumn(t, s, deadLetters)
+		})
+	}
+}
+
 func TestARetryThatMeetsItsOwnFirstCallIsRetried(t *testing.T) {
 	t.Parallel()
 	app := newTarget(t, func(w http.ResponseWriter, r *http.Request, id string, nth int) {

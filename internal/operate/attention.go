@@ -165,7 +165,8 @@ func (h HandlerStatus) attention(now time.Time, serving bool) (all []Attention) 
 		add("paused", "is paused, with "+waiting, "onceward resume "+h.Name)
 	case h.BreakerOpen:
 		add("breaker", "has an open circuit breaker, with "+waiting,
-			"fix what it calls or writes, and the breaker closes by itself; an http target must also answer HEAD")
+			"fix what it calls or writes, and the breaker closes by itself; "+
+				"an http target must also answer HEAD, or else set \"breaker: false\"")
 	case h.Failing:
 		add("failing", "fails on every event, and has "+waiting, "onceward events list --handler "+h.Name)
 	case serving && h.Backlog > 0 && now.Sub(h.OldestAt) > lateAfter:
