@@ -85,9 +85,8 @@ func TestMistakesNameTheirPlaceAndFix(t *testing.T) {
 
 func TestFilesThatAreNoConfiguration(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                          "database: missing",
-		"database:\u00a0x\nnats: y": "line 1 has a tab or a no-break space",
-		"database: jdbc:postgresql://db/app?ssl=true": "f.yaml:1: database: not a Postgres URL",
+		"":                           "database: missing",
+		"database:\u00a0x\nnats: y":  "line 1 has a tab or a no-break space",
 		"just words":                 "needs keys and values",
 		"\xff\xfed\x00a\x00":         "save it as UTF-8",
 		strings.Repeat("#", 1<<20+1): "larger than 1MiB",

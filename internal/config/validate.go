@@ -37,7 +37,6 @@ type validator struct{ problems }
 func (v *validator) config() {
 	c := v.cfg
 	v.required(key{"database"}, string(c.Database), "database: ${DATABASE_URL}")
-	v.databaseScheme()
 	v.name(key{"name"}, c.Name)
 	if c.Was != "" {
 		v.name(key{"was"}, c.Was)
@@ -103,14 +102,6 @@ func (v *validator) retention(at key, r Retention) {
 	}
 	if v.cfg.Has(at.sub("payloads")...) {
 		within(v, at.sub("payloads"), r.Payloads, 0, maxRetention)
-	}
-}
-
-// databaseScheme refuses another kind of URL, which pgx would read as settings for the default local server.
-func (v *validator) databaseScheme() {
-	scheme, _, isURL := strings.Cut(string(v.cfg.Database), "://")
-	if isURL && !strings.Contains(scheme, "=") && scheme != "postgres" && scheme != "postgresql" {
-		v.addf(key{"database"}, "not a Postgres URL: it must start with postgres://, with no quote, space, jdbc: or +driver")
 	}
 }
 

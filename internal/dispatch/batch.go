@@ -56,7 +56,9 @@ func (l *batchLoop) beginBatch(ctx context.Context, ask store.ClaimParams) (*bat
 		}
 		ask = only(next)
 	}
-	session, err := l.DB.HandlerSession(ctx, l.handler.Name, l.isolation(), store.Limits{Statement: queryTimeout})
+	// These limits also cover preparing the handler's statements, which takes their tables' locks.
+	limits := store.Limits{Lock: longLockWait, Statement: queryTimeout}
+	session, err := l.DB.HandlerSession(ctx, l.handler.Name, l.isolation(), limits)
 	if err != nil {
 		return nil, err
 	}

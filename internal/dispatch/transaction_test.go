@@ -225,6 +225,24 @@ func TestALockedRowDelaysOnlyItsOwnEvents(t *testing.T) {
 	}
 }
 
+// Postgres takes a statement's table locks as it prepares it, which pgx does ahead of all that is queued with it.
+func TestATableThatIsLockedWhileInUseSpendsNoAttempt(t *testing.T) {
+	t.Parallel()
+	p := newProcess(t, "create table accounts as select 0 as balance")
+	g := p.load("  credit: {source: shop, retry: {attempts: 1}, sql: 'update accounts set balance = balance + 1'}\n").run()
+	g.admit(0, 1, none).await(1, "select balance from accounts")
+	lock := hold(t, p.app, "lock table accounts")
+	testbed.Exec(t, p.app, `select pg_terminate_backend(pid) from pg_stat_activity
+		where datname = current_database() and application_name = 'onceward'`)
+	testbed.Eventually(t, "new connections", func() bool { _, err := p.db.Fsync(t.Context()); return err == nil })
+	g.admit(1, 1, none).await(1, "select count(distinct event_seq) from onceward.history where kind <> 'done'")
+	testbed.Must(t, lock.Commit(t.Context()))
+	p.await(0, "select count(*) from onceward.deliveries where not dead")
+	if balance := testbed.Count(t, p.app, "select balance from accounts"); balance != 2 {
+		t.Errorf("the balance is %d", balance)
+	}
+}
+
 func TestAHandlerGivesWayInADeadlockWithTheApplication(t *testing.T) {
 	t.Parallel()
 	p := newProcess(t, "create table accounts as select n, 0 as balance from generate_series(1, 2) n")

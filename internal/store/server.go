@@ -61,6 +61,11 @@ func (db *DB) Verify(ctx context.Context) error {
 
 func unreachable(err error) error {
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		const tooManyConnections = "53300"
+		if refusal.Code == tooManyConnections {
+			return fmt.Errorf("no connection to Postgres is free (%s): try again, "+
+				"or raise max_connections or the role's connection limit", refusal.Message)
+		}
 		if match := refusedParameter.FindStringSubmatch(refusal.Message); match != nil {
 			return fmt.Errorf("the server refuses the URL's parameter %s: take it out of the URL", match[1])
 		}

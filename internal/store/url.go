@@ -15,6 +15,9 @@ import (
 // driverScheme matches the schemes of JDBC, SQLAlchemy, Django and Ecto.
 var driverScheme = regexp.MustCompile(`(?i)^(jdbc:)?(postgres(ql)?|postgis|ecto)(\+\w+)?://`)
 
+// otherSyntax matches another kind of URL, and .NET's strings. pgx would read either as settings for the local server.
+var otherSyntax = regexp.MustCompile(`^[^=]*://|^[\w ]+=[^;\s]*;`)
+
 // otherDrivers lists, in lower case, the URL parameters that only tune another driver or its pool.
 var otherDrivers = strings.Fields(`
 	connection_limit pool_timeout socket_timeout statement_cache_size
@@ -25,11 +28,16 @@ var otherDrivers = strings.Fields(`
 
 // parseURL also reads the URLs that other drivers and ORMs write, since DATABASE_URL is often shared.
 func parseURL(url string) (*pgxpool.Config, error) {
-	cfg, err := pgxpool.ParseConfig(driverScheme.ReplaceAllString(strings.TrimSpace(url), "postgres://"))
+	url = driverScheme.ReplaceAllString(strings.TrimSpace(url), "postgres://")
+	if !strings.HasPrefix(url, "postgres://") && otherSyntax.MatchString(url) {
+		return nil, errors.New("not a Postgres URL: write postgres://user:password@host:5432/name, with no quotes around it")
+	}
+	cfg, err := pgxpool.ParseConfig(url)
 	if err != nil {
 		// pgx cannot always find the password in a URL that it failed to parse.
 		return nil, errors.New("not a Postgres URL: write postgres://user:password@host:5432/name, with special " +
-			"characters in the password percent-encoded. If it has that form, check sslmode and its other parameters")
+			"characters in the password percent-encoded. If it has that form, check its parameters: " +
+			"sslmode is disable, allow, prefer, require, verify-ca or verify-full")
 	}
 	params := cfg.ConnConfig.RuntimeParams
 	for name, value := range params {
