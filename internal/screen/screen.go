@@ -173,7 +173,8 @@ func (s *screening) outdated(w *Work) (Ended, bool) {
 // reason names the event for which work is skipped.
 func reason(key, which string, mark store.ReadMarksRow) string {
 	if mark.Discarded {
-		return fmt.Sprintf("%s: it may have run for this value with the %s %s, which was discarded", key, which, mark.EventID)
+		return fmt.Sprintf("%s: it may have run for this value with the %s %s, which was discarded",
+			key, which, mark.EventID)
 	}
 	return fmt.Sprintf("%s: it ran for this value with the %s %s", key, which, mark.EventID)
 }
