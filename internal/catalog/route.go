@@ -50,8 +50,10 @@ func compileHandler(settings *config.Handler) (*Handler, error) {
 			return nil, &config.FieldError{Field: "when", Err: err}
 		}
 	}
-	// The handler reports a selector that is wrong when it is built.
-	h.reads, _ = event.ParseSelectors(slices.Sorted(maps.Values(settings.Params)))
+	for _, text := range slices.Sorted(maps.Values(settings.Params)) {
+		field, _ := expression.CompileField(text) // The handler reports one that is wrong when it is built.
+		h.reads = append(h.reads, field.Selectors...)
+	}
 	h.reads = append(h.reads, settings.Placeholders()...)
 	return h, h.compileValues()
 }
@@ -131,10 +133,15 @@ func (h *Handler) match(eventType string, view *event.View) (route Route, matche
 	return Route{Handler: h, OrderKey: key, Recheck: err != nil}, true, err
 }
 
+// NamesType reports whether the handler's types match one, as they do if it has none.
+func (h *Handler) NamesType(eventType string) bool {
+	matches := func(glob string) bool { return match.Match(eventType, glob) }
+	return len(h.Config.Types) == 0 || slices.ContainsFunc(h.Config.Types, matches)
+}
+
 // takesType also takes an event whose type may be in a body that cannot be read, and then says why.
 func (h *Handler) takesType(eventType string, view *event.View) (bool, error) {
-	types := h.Config.Types
-	if len(types) == 0 || slices.ContainsFunc(types, func(glob string) bool { return match.Match(eventType, glob) }) {
+	if h.NamesType(eventType) {
 		return true, nil
 	}
 	if eventType == "" && len(view.Body) > 0 && view.Unreadable() != nil {

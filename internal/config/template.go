@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -40,16 +41,26 @@ func hasPlaceholder(text string) bool {
 	return len(t.Selectors()) > 0
 }
 
+// escapedVariable matches $${NAME} and the like, which stand for the text ${NAME}.
+var escapedVariable = regexp.MustCompile(`^\$\$\{(\w+(\}|:-)|file:)`)
+
 // template expands the variables of a text, and notes their values for the handler that has it.
 func (d *decoder) template(text string, at key) (string, error) {
 	var expanded strings.Builder
 	taken := 0
 	for _, span := range reference.FindAllStringIndex(text, -1) {
 		written, variable := text[taken:span[0]], text[span[0]:span[1]]
+		if strings.HasPrefix(variable, "$$") && !escapedVariable.MatchString(text[span[0]:]) {
+			// This is a dollar sign before a placeholder, and what follows is read as one.
+			variable, span[1] = "$$", span[0]+len("$$")
+		}
 		value, err := expand(variable, filepath.Dir(d.cfg.file))
-		if err != nil && variable == "${" {
-			return "", fmt.Errorf(`%w; for a dollar sign before a placeholder write {"$"}`, err)
-		} else if err != nil {
+		switch {
+		case variable == "$$":
+			value = "$"
+		case err != nil && variable == "${":
+			return "", fmt.Errorf(`%w; for a dollar sign before a placeholder write $${body.amount}`, err)
+		case err != nil:
 			return "", err
 		}
 		if err := placeholder.Check(written); err != nil {

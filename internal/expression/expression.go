@@ -43,7 +43,7 @@ func compile(text string, condition bool) (*Expression, error) {
 		return nil, names.err
 	}
 	// Expr checks types while the operators are still its own.
-	checks := []expr.Option{expr.Env(scope{}), expr.Patch(names)}
+	checks := []expr.Option{expr.Env(scope{}), fixedFunction, expr.Patch(names)}
 	if condition {
 		checks = append(checks, expr.AsBool())
 	}

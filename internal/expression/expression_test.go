@@ -54,6 +54,17 @@ func expectConditions(t *testing.T, body string, cases map[string]string) {
 	}
 }
 
+func TestFixedGivesThatManyPlaces(t *testing.T) {
+	expectConditions(t, order, map[string]string{
+		`fixed(1990 / 100, 2) == "19.90" && fixed(body.nine, 1) == "9.0"`: "true",
+		`fixed(1.005, 2) == "1.01" && fixed(-0.001, 2) == "0.00"`:         "true",
+		`fixed(body.huge, 0) == "12345678901234567890123"`:                "true",
+		`fixed(body.absent, 2) == ""`:                                     "run: body.absent is missing",
+		`fixed(1, body.big) == ""`:                                        "run: 0 to 30 decimal places",
+		`fixed(1) == ""`:                                                  "compile: not enough arguments",
+	})
+}
+
 func TestConditions(t *testing.T) {
 	expectConditions(t, order, map[string]string{
 		`body.total > 100 && body.rate < 1`:                         "true",

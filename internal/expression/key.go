@@ -5,20 +5,13 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/onceward/onceward/internal/event"
 )
 
 // Key groups events by one value or a composite of several.
 type Key struct {
 	selectors event.Selectors
-	parts     []keyPart
-}
-
-type keyPart struct {
-	text string
-	read func(*event.View) (gjson.Result, error)
+	parts     []Field
 }
 
 // CompileKey reads a list of selectors or expressions. It gives nil for an empty list.
@@ -28,22 +21,11 @@ func CompileKey(texts []string) (*Key, error) {
 	}
 	k := &Key{}
 	for _, text := range texts {
-		if selector, err := event.ParseSelector(text); err == nil {
-			k.parts, k.selectors = append(k.parts, keyPart{text, selector.Read}), append(k.selectors, selector)
-			continue
-		}
-		e, err := Compile(text)
+		part, err := CompileField(text)
 		if err != nil {
-			return nil, fmt.Errorf("%q is neither a selector nor an expression: %w", text, err)
+			return nil, err
 		}
-		if len(e.selectors) == 0 {
-			return nil, fmt.Errorf("%s is the same for every event: use a selector, such as body.id", text)
-		}
-		k.selectors = append(k.selectors, e.selectors...)
-		k.parts = append(k.parts, keyPart{text, func(view *event.View) (gjson.Result, error) {
-			value, err := e.Eval(view)
-			return value.result, err
-		}})
+		k.parts, k.selectors = append(k.parts, part), append(k.selectors, part.Selectors...)
 	}
 	return k, nil
 }
@@ -62,7 +44,7 @@ func (k *Key) Of(view *event.View) (string, error) {
 	texts := make([]string, len(k.parts))
 	var missing error
 	for i, part := range k.parts {
-		value, err := part.read(view)
+		value, err := part.Read(view)
 		if err == nil {
 			if texts[i], err = event.IDPart(value); err != nil {
 				err = fmt.Errorf("%s is %w", part.text, err)

@@ -3,10 +3,13 @@ package expression
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math/big"
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/expr-lang/expr"
 )
 
 // A number is an int where it fits one, else a float64 where that prints as the same number, else
@@ -90,3 +93,22 @@ func approximate(value any) (any, error) {
 	}
 	return value, nil
 }
+
+const maxPlaces = 30
+
+// fixedFunction is fixed(number, places). It gives text, as only that keeps the last zero of 19.90.
+var fixedFunction = expr.Function("fixed", func(p ...any) (any, error) {
+	number := exact(p[0])
+	if number == nil {
+		return nil, fmt.Errorf("fixed takes a number, not %s", kind(p[0]))
+	}
+	places, whole := p[1].(int)
+	if !whole || places < 0 || places > maxPlaces {
+		return nil, fmt.Errorf("fixed takes 0 to %d decimal places", maxPlaces)
+	}
+	text := number.FloatString(places)
+	if strings.Trim(text, "-0.") == "" {
+		text = strings.TrimPrefix(text, "-")
+	}
+	return text, nil
+}, new(func(number, places any) string))

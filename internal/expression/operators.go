@@ -77,6 +77,7 @@ var operators = map[string]operator{
 
 var functions = func() []expr.Option {
 	options := []expr.Option{
+		fixedFunction,
 		expr.Function("$sum", func(p ...any) (any, error) { return sum(p[0]) }),
 		expr.Function("$approximate", func(p ...any) (any, error) { return approximate(p[0]) }),
 	}

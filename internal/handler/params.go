@@ -1,6 +1,7 @@
 package handler
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/event"
+	"github.com/onceward/onceward/internal/expression"
 )
 
 // parameter gives a string, or nil for NULL. Postgres reads a string as whatever type the
@@ -34,11 +36,13 @@ var builtinParameters = map[string]parameter{
 	},
 }
 
-func selected(selector event.Selector) parameter {
+func selected(field expression.Field) parameter {
 	return func(_ *event.Event, view *event.View) (any, error) {
-		value, err := selector.Read(view)
+		value, err := field.Read(view)
 		text, present := event.TextOf(value)
 		switch {
+		case errors.Is(err, expression.ErrMissing):
+			return nil, nil
 		case err != nil || !present:
 			return nil, err
 		case value.Type == gjson.JSON:
@@ -92,14 +96,14 @@ func postgresJSON(text string) string {
 func parametersOf(settings *config.Handler) (map[string]parameter, error) {
 	known := maps.Clone(builtinParameters)
 	for name, text := range settings.Params {
-		selector, err := event.ParseSelector(text)
+		field, err := expression.CompileField(text)
 		if known[strings.ToLower(name)] != nil {
 			err = fmt.Errorf("@%s already has a meaning: choose another name", name)
 		}
 		if err != nil {
 			return nil, &config.FieldError{Field: "params", Err: err}
 		}
-		known[strings.ToLower(name)] = selected(selector)
+		known[strings.ToLower(name)] = selected(field)
 	}
 	return known, nil
 }
