@@ -12,7 +12,8 @@ $$;
 
 -- check_receipt looks for a committed receipt. After a 2xx, it also records whether the target keeps
 -- receipts. It does not wait for a call that is still running, since onceward.once makes a retry wait.
-create function fn.check_receipt(handler integer, wanted text, after_success boolean, out taken boolean, out kept boolean)
+create function fn.check_receipt(
+    handler integer, seq bigint, wanted text, after_success boolean, out taken boolean, out kept boolean)
 language plpgsql
 set plan_cache_mode = force_generic_plan set jit = off set enable_seqscan = off
 as $$
@@ -23,7 +24,7 @@ begin
         if taken then
             delete from onceward.missing_receipts where handler_id = handler;
         else
-            insert into onceward.missing_receipts values (handler) on conflict do nothing;
+            insert into onceward.missing_receipts (handler_id, event_seq) values (handler, seq) on conflict do nothing;
         end if;
         kept := taken;
     end if;

@@ -11,5 +11,6 @@ create index receipts_by_age on onceward.receipts (taken_at);
 -- The handlers whose target last answered 2xx without leaving a receipt.
 create table onceward.missing_receipts (
     handler_id integer primary key,
-    since      timestamptz not null default now()
+    since      timestamptz not null default now(),
+    event_seq  bigint not null -- the first event that left none
 );

@@ -71,3 +71,27 @@ from (
     from onceward.deliveries d where d.handler_id = h.id and not d.dead
 ) w
 group by 1;
+
+-- name: ReadLastError :many
+-- It gives one row at most. History has no index by time, so it looks where failed work lies: at both ends of the
+-- handler's queue, and among its newest dead letters.
+select h.detail::text as detail
+from (
+    select ends.event_seq from (values (false), (true)) priority (background), lateral (
+        (select d.event_seq from onceward.deliveries d
+        where d.handler_id = @handler_id and d.background = priority.background and not d.dead and d.due_at is not null
+        order by d.due_at limit 100)
+        union all
+        (select d.event_seq from onceward.deliveries d
+        where d.handler_id = @handler_id and d.background = priority.background and not d.dead and d.due_at is not null
+        order by d.due_at desc limit 100)
+    ) ends
+    union
+    (select l.event_seq from onceward.dead_letters l where l.handler_id = @handler_id order by l.at desc limit 1)
+) failed, lateral (
+    select a.at, a.detail from onceward.history a
+    where a.event_seq = failed.event_seq and a.handler_id = @handler_id and a.detail <> ''
+        and a.kind in ('retry', 'postponed', 'failed', 'unknown')
+    order by a.at desc limit 1
+) h
+order by h.at desc limit 1;

@@ -106,8 +106,8 @@ func (r *runner) mayRepeat(ctx context.Context) bool {
 	}
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	missing, err := r.DB.ReceiptsAreMissing(ctx, r.handler.ID)
-	return err == nil && !missing
+	missing, err := r.DB.ReadMissingReceipt(ctx, r.handler.ID)
+	return err == nil && len(missing) == 0
 }
 
 // halt stops all attempts until resume.

@@ -43,7 +43,7 @@ func (r *runner) callWithReceipts(ctx context.Context, attempt handler.Attempt, 
 	// The call may have used up its own time, or been cut off by a stop.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), receiptTimeout)
 	defer cancel()
-	receipt, err := r.checkReceipt(ctx, attempt.IdempotencyKey, succeeded)
+	receipt, err := r.checkReceipt(ctx, &attempt, succeeded)
 	switch {
 	case err != nil:
 		// A doubtful call stays one, so the look is made again before its retry.
@@ -63,12 +63,12 @@ func (r *runner) earlierReceipt(ctx context.Context, attempt *handler.Attempt) (
 			return store.CheckReceiptRow{}, err
 		}
 	}
-	return r.checkReceipt(ctx, attempt.IdempotencyKey, false)
+	return r.checkReceipt(ctx, attempt, false)
 }
 
-func (r *runner) checkReceipt(ctx context.Context, key string, afterSuccess bool) (store.CheckReceiptRow, error) {
+func (r *runner) checkReceipt(ctx context.Context, a *handler.Attempt, succeeded bool) (store.CheckReceiptRow, error) {
 	return r.DB.Pipeline(store.OwnLockLimits).CheckReceipt(ctx,
-		store.CheckReceiptParams{HandlerID: r.handler.ID, Key: key, AfterSuccess: afterSuccess})
+		store.CheckReceiptParams{HandlerID: r.handler.ID, Seq: a.Seq, Key: a.IdempotencyKey, AfterSuccess: succeeded})
 }
 
 // judgeReceipt ends an attempt whose receipt is there, and one in doubt that no receipt guards.
@@ -92,14 +92,22 @@ func (r *runner) watchReceipts(ctx context.Context) {
 	loop.Repeat(ctx, r.log, "checking that receipts are kept", sweepInterval, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 		defer cancel()
-		missing, err := r.DB.ReceiptsAreMissing(ctx, r.handler.ID)
-		if missing {
-			r.Problems.Set(subject, fmt.Sprintf("handler %s cannot settle doubtful calls, because %s. Have it run "+
-				"`select onceward.once($1)` with the Idempotency-Key for every event, in this database, and commit "+
-				"before it answers", r.handler.Name, receiptsMissing))
+		missing, err := r.DB.ReadMissingReceipt(ctx, r.handler.ID)
+		if len(missing) > 0 {
+			r.Problems.Set(subject, r.describeMissing(missing[0]))
 		} else if err == nil {
 			r.Problems.Clear(subject)
 		}
 		return err
 	})
+}
+
+func (r *runner) describeMissing(first store.ReadMissingReceiptRow) string {
+	why := receiptsMissing
+	if first.EventID != "" {
+		why += fmt.Sprintf(" for the event %q, of the type %q", first.EventID, first.Type)
+	}
+	return fmt.Sprintf("handler %s cannot settle doubtful calls, because %s. Have the target run "+
+		"`select onceward.once($1)` with the Idempotency-Key for every event, in this database, and commit before it "+
+		"answers. If it ignores some types, list the others in the handler's \"types\"", r.handler.Name, why)
 }

@@ -167,7 +167,9 @@ func TestASlowFirstCallAndItsRetryActOnce(t *testing.T) {
 func TestDoubtfulCallsAreHeldWhileReceiptsAreMissing(t *testing.T) {
 	t.Parallel()
 	_, s := startReceipts(t, quickRetry, failAsNamed)
-	needsAttention := func() bool { return strings.Contains(s.Run("status").Stdout, "2xx without a receipt") }
+	needsAttention := func() bool {
+		return strings.Contains(s.Run("status").Stdout, `2xx without a receipt for the event "forgets", of the type`)
+	}
 	post(t, s, "forgets", "")
 	s.AwaitIdle()
 	s.Restart()

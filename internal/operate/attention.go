@@ -153,6 +153,10 @@ func (h HandlerStatus) attention(now time.Time, serving bool) (all []Attention) 
 		all = append(all, Attention{Kind: kind, Source: h.Source, Handler: h.Name, Message: h.Name + " " + message, Next: next})
 	}
 	waiting := Plural(h.Backlog, "event") + " waiting"
+	lastError := ""
+	if h.LastError != "" {
+		lastError = ". The last error was: " + h.LastError
+	}
 	switch {
 	case h.Orphaned && h.Backlog > 0 && h.Deployment != "":
 		add("orphaned", "has "+waiting+" for the deployment "+h.Deployment+", whose servers do not run it now",
@@ -164,11 +168,11 @@ func (h HandlerStatus) attention(now time.Time, serving bool) (all []Attention) 
 	case h.Paused:
 		add("paused", "is paused, with "+waiting, "onceward resume "+h.Name)
 	case h.BreakerOpen:
-		add("breaker", "has an open circuit breaker, with "+waiting,
-			"fix what it calls or writes, and the breaker closes by itself; "+
-				"an http target must also answer HEAD, or else set \"breaker: false\"")
+		add("breaker", "has an open circuit breaker, with "+waiting+lastError,
+			"see onceward events list --handler "+h.Name+", and fix what it calls or writes. The breaker then closes "+
+				"by itself; an http target must also answer HEAD, or else set \"breaker: false\"")
 	case h.Failing:
-		add("failing", "fails on every event, and has "+waiting, "onceward events list --handler "+h.Name)
+		add("failing", "fails on every event, and has "+waiting+lastError, "onceward events list --handler "+h.Name)
 	case serving && h.Backlog > 0 && now.Sub(h.OldestAt) > lateAfter:
 		add("backlog", "has "+waiting+", the oldest queued "+humanize.RelTime(h.OldestAt, now, "ago", ""), "onceward events list --handler "+h.Name)
 	}

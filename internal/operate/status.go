@@ -79,6 +79,8 @@ type HandlerStatus struct {
 	BreakerOpen bool   `json:"breaker_open"`
 	// Failing is set when several events have failed lately, and none has succeeded since.
 	Failing bool `json:"failing"`
+	// LastError is the latest attempt's status or error, while the breaker is open or the handler is failing.
+	LastError string `json:"last_error,omitempty"`
 	// Orphaned is set when it has work that no replica would run.
 	Orphaned bool `json:"orphaned"`
 	// Replicas counts the live replicas that run it.
@@ -137,7 +139,7 @@ func (o *Operator) Status(ctx context.Context) (*Status, error) {
 		c := newCensus(s)
 		for _, gather := range []func(context.Context) error{
 			c.addDeployments, c.addTotals, c.addConsumers, c.addBacklogs, c.addDelayed, c.addDead, c.addFailures,
-			c.addHeldKeys, c.addReplicas,
+			c.addHeldKeys, c.addReplicas, c.addLastErrors,
 		} {
 			if err := gather(ctx); err != nil {
 				return nil, err
@@ -323,6 +325,24 @@ func (c *census) addReplicas(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// addLastErrors needs the failures and the replicas.
+func (c *census) addLastErrors(ctx context.Context) error {
+	const maxBytes = 300
+	for id, h := range c.byHandler {
+		if !h.BreakerOpen && !h.Failing {
+			continue
+		}
+		last, err := c.ReadLastError(ctx, id)
+		if err != nil {
+			return err
+		}
+		if len(last) > 0 {
+			h.LastError = event.Printable(last[0], maxBytes)
+		}
+	}
+	return nil
 }
 
 // list puts sources and handlers in order of name. It adds those that no server has registered

@@ -1,6 +1,7 @@
 package operate_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -80,6 +81,11 @@ handlers:
 	same(t, "an old backlog", kinds(), []string{"backlog"})
 	f.exec(`update onceward.replicas set open_breakers = '{1}'; update onceward.consumers set problem = 'no stream'`)
 	same(t, "outages", kinds(), []string{"consumer", "breaker"})
+	f.exec(`insert into onceward.history (event_seq, handler_id, at, kind, detail)
+		select event_seq, handler_id, now() + n * interval '1s', 'postponed', 'HTTP 40' || n
+		from onceward.deliveries, generate_series(1, 4) n`)
+	_, lastError, _ := strings.Cut(f.status().Attention[1].Message, "The last error was: ")
+	same(t, "the breaker's last error", lastError, "HTTP 404")
 }
 
 func TestAttentionTellsDeploymentsApart(t *testing.T) {

@@ -11,11 +11,12 @@ import (
 
 const checkReceipt = `-- name: CheckReceipt :one
 select taken::boolean, kept::boolean
-from fn.check_receipt($1::integer, $2::text, $3::boolean)
+from fn.check_receipt($1::integer, $2::bigint, $3::text, $4::boolean)
 `
 
 type CheckReceiptParams struct {
 	HandlerID    int32
+	Seq          int64
 	Key          string
 	AfterSuccess bool
 }
@@ -26,7 +27,12 @@ type CheckReceiptRow struct {
 }
 
 func (q *Queries) CheckReceipt(ctx context.Context, arg CheckReceiptParams) (CheckReceiptRow, error) {
-	row := q.db.QueryRow(ctx, checkReceipt, arg.HandlerID, arg.Key, arg.AfterSuccess)
+	row := q.db.QueryRow(ctx, checkReceipt,
+		arg.HandlerID,
+		arg.Seq,
+		arg.Key,
+		arg.AfterSuccess,
+	)
 	var i CheckReceiptRow
 	err := row.Scan(&i.Taken, &i.Kept)
 	return i, err
@@ -43,6 +49,38 @@ func (q *Queries) PruneReceipts(ctx context.Context, most int32) (int32, error) 
 	return pruned, err
 }
 
+const readMissingReceipt = `-- name: ReadMissingReceipt :many
+select coalesce(e.event_id, '')::text as event_id, coalesce(e.type, '')::text as type
+from onceward.missing_receipts m left join onceward.events e on e.seq = m.event_seq
+where m.handler_id = $1
+`
+
+type ReadMissingReceiptRow struct {
+	EventID string
+	Type    string
+}
+
+// It gives one row at most. The event may have been pruned since.
+func (q *Queries) ReadMissingReceipt(ctx context.Context, handlerID int32) ([]ReadMissingReceiptRow, error) {
+	rows, err := q.db.Query(ctx, readMissingReceipt, handlerID)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ReadMissingReceiptRow
+	for rows.Next() {
+		var i ReadMissingReceiptRow
+		if err := rows.Scan(&i.EventID, &i.Type); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const receiptKey = `-- name: ReceiptKey :one
 select fn.receipt_key($1::bigint, $2::integer)::text as key
 `
@@ -52,15 +90,4 @@ func (q *Queries) ReceiptKey(ctx context.Context, seq int64, handlerID int32) (s
 	var key string
 	err := row.Scan(&key)
 	return key, err
-}
-
-const receiptsAreMissing = `-- name: ReceiptsAreMissing :one
-select exists (select from onceward.missing_receipts where handler_id = $1)::boolean as missing
-`
-
-func (q *Queries) ReceiptsAreMissing(ctx context.Context, handlerID int32) (bool, error) {
-	row := q.db.QueryRow(ctx, receiptsAreMissing, handlerID)
-	var missing bool
-	err := row.Scan(&missing)
-	return missing, err
 }

@@ -223,6 +223,51 @@ func (q *Queries) ReadDeployments(ctx context.Context) ([]ReadDeploymentsRow, er
 	return items, nil
 }
 
+const readLastError = `-- name: ReadLastError :many
+select h.detail::text as detail
+from (
+    select ends.event_seq from (values (false), (true)) priority (background), lateral (
+        (select d.event_seq from onceward.deliveries d
+        where d.handler_id = $1 and d.background = priority.background and not d.dead and d.due_at is not null
+        order by d.due_at limit 100)
+        union all
+        (select d.event_seq from onceward.deliveries d
+        where d.handler_id = $1 and d.background = priority.background and not d.dead and d.due_at is not null
+        order by d.due_at desc limit 100)
+    ) ends
+    union
+    (select l.event_seq from onceward.dead_letters l where l.handler_id = $1 order by l.at desc limit 1)
+) failed, lateral (
+    select a.at, a.detail from onceward.history a
+    where a.event_seq = failed.event_seq and a.handler_id = $1 and a.detail <> ''
+        and a.kind in ('retry', 'postponed', 'failed', 'unknown')
+    order by a.at desc limit 1
+) h
+order by h.at desc limit 1
+`
+
+// It gives one row at most. History has no index by time, so it looks where failed work lies: at both ends of the
+// handler's queue, and among its newest dead letters.
+func (q *Queries) ReadLastError(ctx context.Context, handlerID int32) ([]string, error) {
+	rows, err := q.db.Query(ctx, readLastError, handlerID)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var detail string
+		if err := rows.Scan(&detail); err != nil {
+			return nil, err
+		}
+		items = append(items, detail)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const readLiveReplicas = `-- name: ReadLiveReplicas :many
 select id, host, version, deployment, problems, handler_ids, open_breakers, started_at, seen_at from onceward.replicas
 where seen_at > $1 order by id
