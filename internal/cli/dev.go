@@ -14,6 +14,7 @@ import (
 	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/devstack"
+	"github.com/onceward/onceward/internal/store"
 )
 
 var _ = register(groupTry, "dev", "Run on a private Postgres and NATS, with nothing to set up.", &devCmd{})
@@ -140,6 +141,10 @@ func (d *devRun) prepareDatabase(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { _ = conn.Close(ctx) }()
+	// The script may grant usage on the schema, as receipts need.
+	if err := store.New(conn).CreateSchema(ctx); err != nil {
+		return err
+	}
 	if _, err := conn.Exec(ctx, script); err != nil {
 		return fmt.Errorf("%s: %w\nIt runs at every start, so write IF NOT EXISTS, or pass --reset", cmp.Or(d.SQL, demoFile), err)
 	}

@@ -73,7 +73,8 @@ func TestDevRunsTheFolderFileAndFollowsEdits(t *testing.T) {
 	wantWords(t, cli.Run(t, "dev", "--listen", address, "--admin-listen", address).Stderr, address+" is in use")
 
 	write("onceward.yaml", own)
-	write("schema.sql", "\ufeffcreate table if not exists audit (event_id text);\r\n")
+	write("schema.sql", "\ufeffcreate table if not exists audit (event_id text);\r\n"+
+		"grant usage on schema onceward to public;")
 	dev := cli.Start(t, append(devOnFreePorts, "--sql", "schema.sql")...)
 	dev.AwaitLog("Waiting for the fix")
 	pool := devPool(t, dev)
