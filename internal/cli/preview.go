@@ -16,6 +16,7 @@ import (
 	"github.com/onceward/onceward/internal/event"
 	"github.com/onceward/onceward/internal/handler"
 	"github.com/onceward/onceward/internal/operate"
+	"github.com/onceward/onceward/internal/provider"
 )
 
 var _ = register(groupTry, "preview", "Show what a handler would send or bind, and do nothing.", &previewCmd{})
@@ -40,8 +41,11 @@ func (*previewCmd) Help() string {
 // previewed is one event's preview.
 type previewed struct {
 	EventID string `json:"event_id"`
-	// Matches is false if the handler's types or when leave the event out.
-	Matches bool `json:"matches"`
+	Type    string `json:"type"`
+	Matches bool   `json:"matches"`
+	// LeftOutBy is types or when, for an event that does not match.
+	LeftOutBy string `json:"left_out_by,omitempty"`
+	catalog.Screening
 	*handler.Preview
 }
 
@@ -71,16 +75,15 @@ func (c *previewCmd) Run(ctx context.Context, env *environment) error {
 	if c.ID != "" {
 		events, scope, err = c.stored(ctx, env, h.Source.Name)
 	} else {
-		events, err = c.given(env, h.Source)
+		events, err = c.given(env, h)
 	}
 	if err != nil {
 		return err
 	}
 	for _, e := range events {
-		result := previewed{EventID: e.ID}
-		if result.Matches, err = h.Takes(e); result.Matches && err == nil {
-			result.Preview = new(handler.Preview)
-			*result.Preview, err = preview(handler.Attempt{Event: e, Number: 1, IdempotencyKey: handler.KeyOf(e, scope)})
+		result, err := previewOf(h, preview, e, scope)
+		if err != nil && c.ID+c.File == "" {
+			err = fmt.Errorf("%w\nThis event is made up: give a real one's ID, or its body with --file", err)
 		}
 		if err != nil {
 			return fmt.Errorf("%s would become a failed dead letter: %w", e.ID, err)
@@ -92,6 +95,24 @@ func (c *previewCmd) Run(ctx context.Context, env *environment) error {
 		}
 	}
 	return nil
+}
+
+// previewOf takes an event through the handler's steps, in their order.
+func previewOf(h *catalog.Handler, preview handler.Previewer, e *event.Event, scope string) (p previewed, err error) {
+	p = previewed{EventID: e.ID, Type: e.Type}
+	if p.Matches, err = h.Takes(e); err != nil {
+		return p, err
+	}
+	if !p.Matches {
+		p.LeftOutBy = h.LeftOutBy(e)
+		return p, nil
+	}
+	if p.Screening, err = h.ScreeningOf(e); err != nil {
+		return p, err
+	}
+	effect, err := preview(handler.Attempt{Event: e, Number: 1, IdempotencyKey: handler.KeyOf(e, scope)})
+	p.Preview = &effect
+	return p, err
 }
 
 // stored also gives the handler's first name, which its Idempotency-Keys are made with.
@@ -120,10 +141,16 @@ func (c *previewCmd) stored(ctx context.Context, env *environment, source string
 }
 
 // given makes the events that admission would store for the file, or for a sample.
-func (c *previewCmd) given(env *environment, source *catalog.Source) (events []*event.Event, err error) {
+func (c *previewCmd) given(env *environment, h *catalog.Handler) (events []*event.Event, err error) {
+	source := h.Source
 	request, err := (&sendCmd{File: c.File, Header: c.Header}).request(env, source.Config)
 	if err != nil {
 		return nil, err
+	}
+	if c.File == "" {
+		fitType(request, h)
+		header, _ := parseHeaders(c.Header) // The request was made with them, so they are valid.
+		maps.Copy(request.Header, header)
 	}
 	if query := strings.TrimPrefix(c.Query, "?"); query != "" {
 		request.Header.Set(event.QueryHeader, query)
@@ -144,6 +171,14 @@ func (c *previewCmd) given(env *environment, source *catalog.Source) (events []*
 	return events, nil
 }
 
+// fitType gives a made-up event the first of the handler's types, unless it has one of them.
+func fitType(sample *provider.Request, h *catalog.Handler) {
+	items := h.Source.Identifier.Identify(event.Message{Header: sample.Header, Body: sample.Body})
+	if len(items) > 0 && items[0].Err == nil && !h.NamesType(items[0].Type) {
+		sample.Retype(items[0].Type, strings.NewReplacer("*", "example", "?", "x").Replace(h.Config.Types[0]))
+	}
+}
+
 func (p previewed) print(out io.Writer, name string) {
 	// An event's text must not reach a terminal as commands.
 	line := func(format string, args ...any) {
@@ -156,8 +191,17 @@ func (p previewed) print(out io.Writer, name string) {
 		}
 	}
 	if !p.Matches {
-		line("%s would not run for %s, because of its types or when.", name, p.EventID)
+		why := map[string]string{"types": `its "types" leave that type out`, "when": `its "when" is false`}
+		line("%s would not run for %s, of the type %q, because %s.", name, p.EventID, p.Type, why[p.LeftOutBy])
 		return
+	}
+	for _, setting := range [][2]string{
+		{"once_by", p.OnceBy}, {"latest_by", p.LatestBy}, {"version", p.Version},
+		{"debounce", p.Debounce}, {"delay", p.Delay},
+	} {
+		if setting[1] != "" {
+			line("%s = %s", setting[0], setting[1])
+		}
 	}
 	switch p.Kind {
 	case "http":

@@ -81,6 +81,33 @@ func Sample(source *config.Source, id string, body []byte) (*Request, error) {
 	return r, nil
 }
 
+// Retype writes another type wherever a sample has the type from. That may be one value, or two that a dot joins.
+func (r *Request) Retype(from, to string) {
+	if from == "" || r.replaceValue(from, to) {
+		return
+	}
+	fromFirst, fromRest, _ := strings.Cut(from, ".")
+	toFirst, toRest, _ := strings.Cut(to, ".")
+	if fromRest != "" && r.replaceValue(fromFirst, toFirst) {
+		r.replaceValue(fromRest, toRest)
+	}
+}
+
+// replaceValue replaces whole headers, JSON strings and form values, and reports whether it found any.
+func (r *Request) replaceValue(from, to string) (found bool) {
+	for _, values := range r.Header {
+		if values[0] == from {
+			values[0], found = to, true
+		}
+	}
+	member := func(text string) string { return ":" + string(gjson.AppendJSONString(nil, text)) }
+	body := strings.NewReplacer(member(from), member(to), "="+url.QueryEscape(from), "="+url.QueryEscape(to)).
+		Replace(string(r.Body))
+	found = found || body != string(r.Body)
+	r.setBody([]byte(body))
+	return found
+}
+
 func freshID() string { return fmt.Sprintf("%016x", rand.Uint64()) }
 
 // fillSettings puts values where the source's own id, type and split will look for them.
