@@ -16,10 +16,12 @@ app.post("/webhooks/stripe", express.raw({ type: "application/json" }), async (r
     return response.sendStatus(401);
   }
 
+  // A call that comes straight from Stripe has no Idempotency-Key.
+  const key = request.get("Idempotency-Key") ?? event.id;
   const client = await pool.connect();
   try {
     await client.query("begin");
-    const { rows } = await client.query("select onceward.once($1)", [request.get("Idempotency-Key")]);
+    const { rows } = await client.query("select onceward.once($1)", [key]);
     if (rows[0].once && event.type === "payment_intent.succeeded") {
       const payment = event.data.object;
       await client.query("insert into credits (payment, cents) values ($1, $2)", [payment.id, payment.amount]);

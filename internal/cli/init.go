@@ -66,12 +66,27 @@ const forwardHandler = `  app:
     http:
       url: <url>
 <signing>
-      # For exactly-once database effects, and no dead letter after a crash or a deploy:
+      # Turn on receipts before real traffic. Without them every 500, timeout or crash of the route
+      # is an "unknown" dead letter that waits for a person, where the provider would have retried.
       #   1. grant usage on schema onceward to your_app;
-      #   2. In its transaction, the route runs "select onceward.once($1)" with the request's
-      #      Idempotency-Key header, and acts only if that is true.
-      #   3. Turn on this line. Without step 2 it could repeat a call that has had its effect.
+      #   2. In its transaction, for every event, the route runs "select onceward.once($1)" with the
+      #      request's Idempotency-Key header, and acts only if that is true.
+      # Then uncomment this line. Without step 2 it could repeat a call that has had its effect.
       # receipts: true
+    # If the route is already safe to call twice for one event, this line will do instead.
+    # idempotent: true
+`
+
+const receiptSteps = `
+Turn on receipts before real traffic. Without them every 500, timeout or crash of your route
+is an "unknown" dead letter that waits for a person, where the provider would have retried.
+
+  1. grant usage on schema onceward to your_app;
+  2. In its transaction, for every event, have the route run "select onceward.once($1)" with the
+     request's Idempotency-Key header, and act only if that is true.
+
+Then uncomment "receipts: true". If the route is already safe to call twice for one event,
+uncomment "idempotent: true" instead.
 `
 
 // The two values of <signing>.
@@ -121,6 +136,9 @@ func (c *initCmd) Run(env *environment) error {
 		return err
 	}
 	steps := fill.Replace(c.trialSteps(guide, env.flags.Config))
+	if c.Forward != "" {
+		steps += receiptSteps
+	}
 	_, err = fmt.Fprintf(env.stdout, "Wrote %s. To try it with nothing else set up:\n\n%s", path, steps)
 	return err
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -36,7 +38,8 @@ handlers:
     source: shop
     publish: {subject: "out.{type}", json: {who: "{body.customer}"}}
   note: {source: shop, params: {note: body.note}, sql: "insert into seen values (@id, @note)"}
-  other: {source: shop, types: [refund], sql: select 1}
+  other: {source: shop, types: ["refund.*"], params: {t: body.type}, sql: "select @t::text"}
+  large: {source: shop, when: "body.cents == 1", sql: select 1}
 `)
 	body := `{"id":"e1","type":"order.paid","customer":"a/b","cents":4200}`
 	s.Post("shop?region=eu", []byte(body), http.Header{"X-Shop-Name": {"north"}})
@@ -62,7 +65,9 @@ handlers:
 		"crm --file - --query region=eu -H X-Shop-Name:north": request,
 		"fan e1 --json": {`"subject":"out.order%2Epaid"`},
 		"note e1":       {"insert into seen values ($1, $2)\n", "$1  @id = 'e1'", "$2  @note = NULL"},
-		"other":         {"other would not run"},
+		"other":         {"@t = 'refund.example'"},
+		"other e1":      {`other would not run for e1, of the type "order.paid", because its "types"`},
+		"large e1":      {`because its "when" is false`},
 		"crm e2":        {"e2 would become a failed dead letter: url: body.customer is missing"},
 		"crm e3":        {"has no stored body"},
 	} {
@@ -90,11 +95,87 @@ func TestInitWritesAForwardThatEveryProviderCanUse(t *testing.T) {
 		variable := strings.ToUpper(strings.ReplaceAll(name, "-", "_")) + "_SECRET="
 		cli := testbed.Command{Dir: t.TempDir(),
 			Env: []string{"DATABASE_URL=x", "FORWARD_SECRET=hunter2", variable + guide.TrialSecret}}
-		cli.Output(t, "init", name, "--forward", "http://127.0.0.1:3000/hooks")
+		wantWords(t, cli.Output(t, "init", name, "--forward", "http://127.0.0.1:3000/hooks"),
+			`"unknown" dead letter`, "grant usage", "onceward.once")
 		shown := cli.Output(t, "preview", "app")
 		if !strings.HasPrefix(shown, "POST http://127.0.0.1:3000/hooks") ||
 			name == "stripe" && !strings.Contains(shown, "Stripe-Signature: [secret]") {
 			t.Errorf("%s:\n%s", name, shown)
 		}
+	}
+}
+
+// previewIn gives a command in a folder that has this configuration.
+func previewIn(t *testing.T, configuration string) testbed.Command {
+	t.Helper()
+	cli := testbed.Command{Dir: t.TempDir(),
+		Env: []string{"DATABASE_URL=x", "STRIPE_SECRET=whsec_trial", "SLACK_URL=http://127.0.0.1:1/hook"}}
+	testbed.Must(t, os.WriteFile(filepath.Join(cli.Dir, "onceward.yaml"), []byte(configuration), 0o600))
+	return cli
+}
+
+func TestPreviewShowsTheValuesThatSkipAndFailsWithoutThem(t *testing.T) {
+	t.Parallel()
+	cli := previewIn(t, `
+database: x
+sources:
+  shop: {provider: unsigned, id: body.id}
+  code: {provider: github, secrets: [hunter2hunter2]}
+handlers:
+  once:
+    source: shop
+    once_by: body.order
+    delay: 1h
+    params: {who: "body.email ?? header.X-Who", none: "body.a ?? body.b"}
+    sql: select @who::text, @none::text
+  latest: {source: shop, latest_by: body.order, version: body.v, debounce: 2s, sql: select 1}
+  release: {source: code, types: [release.published], http: {url: "http://127.0.0.1:1/"}}
+`)
+	wantWords(t, cli.Output(t, "preview", "release"), "Onceward-Event-Type: release.published")
+	cli.Stdin = `{"id":1,"order":"o1","v":7}`
+	wantWords(t, cli.Output(t, "preview", "once", "--file", "-", "-H", "X-Who: ann"),
+		"once_by = o1", "delay = 1h", "@who = 'ann'", "@none = NULL")
+	wantWords(t, cli.Output(t, "preview", "latest", "--file", "-"), "latest_by = o1", "version = 7\n", "debounce = 2s")
+	for _, c := range []struct{ handler, body, lacks string }{
+		{"once", `{"id":1}`, "once_by"}, {"latest", `{"id":1,"v":7}`, "latest_by"},
+		{"latest", `{"id":1,"order":"o1"}`, "version"},
+	} {
+		cli.Stdin = c.body
+		wantWords(t, cli.Run(t, "preview", c.handler, "--file", "-").Stderr, "failed dead letter: "+c.lacks)
+	}
+}
+
+// exampleWith gives the configuration in a page of the manual that has this text.
+func exampleWith(t *testing.T, page, text string) string {
+	t.Helper()
+	for _, block := range yamlBlock.FindAllStringSubmatch(projectFiles(t, page)["docs/"+page], -1) {
+		if strings.Contains(block[1], text) {
+			return block[1]
+		}
+	}
+	t.Fatalf("%s has no example with %s", page, text)
+	return ""
+}
+
+func TestTheSlackExampleEscapesTextAndPrintsDollars(t *testing.T) {
+	t.Parallel()
+	cli := previewIn(t, exampleWith(t, "forwarding.md", "SLACK_URL"))
+	cli.Stdin = `{"id":"evt_1","type":"charge.succeeded","data":{"object":{"amount":1990,"description":"<!here> & co"}}}`
+	shown := strings.ReplaceAll(cli.Output(t, "preview", "slack", "--file", "-"), `\u0026`, "&")
+	wantWords(t, shown, "Paid $19.90 for &lt;!here&gt; &amp; co")
+}
+
+func TestTheOnceByExampleCreditsOnlyPayments(t *testing.T) {
+	t.Parallel()
+	cli := previewIn(t, exampleWith(t, "skipping.md", "once_by"))
+	const session = `"checkout.session.completed","data":{"object":{"id":"cs_1",`
+	for rest, want := range map[string]string{
+		`"payment_intent.succeeded","data":{"object":{"id":"pi_1"`:                      "once_by = pi_1",
+		session + `"mode":"payment","payment_status":"paid","payment_intent":"pi_1"`:    "once_by = pi_1",
+		session + `"mode":"payment","payment_status":"unpaid","payment_intent":"pi_1"`:  "would not run",
+		session + `"mode":"subscription","payment_status":"paid","payment_intent":null`: "would not run",
+	} {
+		cli.Stdin = `{"id":"evt_1","type":` + rest + "}}}"
+		wantWords(t, cli.Output(t, "preview", "credit", "--file", "-"), want)
 	}
 }
