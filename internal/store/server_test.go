@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"context"
+	"errors"
 	"net/url"
 	"strings"
 	"testing"
@@ -126,6 +127,21 @@ func TestRecallCancelsTheStatement(t *testing.T) {
 		t.Error("the statement ended, but not by a recall")
 	}
 	testbed.AwaitCount(t, watcher, 1, sleepers)
+}
+
+func TestNoCancelRequestGoesThroughAPooler(t *testing.T) {
+	t.Parallel()
+	direct := testbed.Database(t)
+	for url, refused := range map[string]bool{direct: false, testbed.PgBouncer(t, direct): true} {
+		db := open(t, url)
+		testbed.Must(t, db.Verify(t.Context()))
+		conn, err := db.Pool.Acquire(t.Context())
+		testbed.Must(t, err)
+		if err := conn.Conn().PgConn().CancelRequest(t.Context()); errors.Is(err, errors.ErrUnsupported) != refused {
+			t.Errorf("through a pooler is %t, and cancelling gives %v", refused, err)
+		}
+		conn.Release()
+	}
 }
 
 func TestBorrowedPoolLosesItsReadOnlyConnections(t *testing.T) {

@@ -4,7 +4,9 @@ package store
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -70,6 +72,7 @@ func Open(ctx context.Context, url string) (*DB, error) {
 	params["application_name"] = cmp.Or(params["application_name"], "onceward")
 	dropReadOnly(cfg)
 	speakUTF8(cfg)
+	db.sparePooler(cfg)
 	if db.Pool, err = pgxpool.NewWithConfig(ctx, cfg); err != nil {
 		return nil, fmt.Errorf("database: %w", err)
 	}
@@ -118,6 +121,29 @@ func speakUTF8(cfg *pgxpool.Config) {
 			return conn.Config().RuntimeParams["client_encoding"] == "UTF8", nil
 		}
 		return true, nil
+	}
+}
+
+// sparePooler keeps pgx from sending a cancel request as it abandons a connection through a pooler.
+// Such requests can crash PgBouncer, which the application may be using too. The statement's own
+// timeout ends it instead.
+func (db *DB) sparePooler(cfg *pgxpool.Config) {
+	prepare := cfg.BeforeConnect
+	cfg.BeforeConnect = func(ctx context.Context, next *pgx.ConnConfig) error {
+		// Once a connection is up, it dials again only to cancel.
+		var connected atomic.Bool
+		dial := next.DialFunc
+		next.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+			if connected.Load() && db.behindPooler.Load() {
+				return nil, errors.ErrUnsupported
+			}
+			return dial(ctx, network, address)
+		}
+		next.AfterConnect = func(context.Context, *pgconn.PgConn) error {
+			connected.Store(true)
+			return nil
+		}
+		return prepare(ctx, next)
 	}
 }
 
