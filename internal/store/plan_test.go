@@ -59,7 +59,7 @@ var pinnedCalls = map[string][]string{
 	"prune_events": {`1, 'infinity', '-infinity', 0, 2`}, "prune_keys": {`1, '2020-01-01', '-infinity', 2`}, "sweep_history": {`0, 2`},
 	"read_marks": {firstKey}, "lane_followers": {`1, '2', 2`}, "promote": {`1, 3, 4`},
 	"postpone_quietly": {`1, '{3}', '{2040-01-01}'`}, "prune_marks": {`2`},
-	"check_receipt": {`1, 'key', false`}, "prune_receipts": {`2`}, "receipt_key": {`1, 1`},
+	"check_receipt": {`1, 1, 'key', false`}, "prune_receipts": {`2`}, "receipt_key": {`1, 1`},
 	"request_holders": {firstKey},
 	"write_requests": {`0, null, null, null, null, null, null, null, null, null, null, null, null, null, ` +
 		firstKey + `, '{7}', '{hold}', '{0}', '{""}', null, null`},
