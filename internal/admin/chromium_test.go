@@ -52,7 +52,7 @@ func (b *browser) wantNoFaults() {
 
 func run[T any](b *browser, action chromedp.Action[T]) T {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, testbed.Patience)
+	ctx, cancel := context.WithTimeout(b.ctx, testbed.WaitLimit)
 	defer cancel()
 	result, err := chromedp.Run(ctx, action)
 	testbed.Must(b.t, err)
@@ -72,7 +72,7 @@ func (b *browser) press(keys string) {
 // await waits for an expression to give something other than null. It outlasts a navigation.
 func await[T any](b *browser, what, expression string) T {
 	b.t.Helper()
-	for deadline := time.Now().Add(testbed.Patience); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(testbed.WaitLimit); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
 		result, err := chromedp.Run(b.ctx, chromedp.Evaluate[*T](`document.readyState === "complete" ? (`+expression+`) ?? null : null`))
 		if err == nil && result != nil {
 			return *result

@@ -31,7 +31,7 @@ func TestConnectionLimitClosesSilentClientsAndNeverOneMidCall(t *testing.T) {
 		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", server.Listener.Addr().String())
 		testbed.Must(t, err)
 		t.Cleanup(func() { _ = conn.Close() })
-		testbed.Must(t, conn.SetDeadline(time.Now().Add(testbed.Patience)))
+		testbed.Must(t, conn.SetDeadline(time.Now().Add(testbed.WaitLimit)))
 		_, err = io.WriteString(conn, text)
 		testbed.Must(t, err)
 		return conn

@@ -90,7 +90,7 @@ func (s *stage) loadAndBreak(ctx context.Context) error {
 	if err != nil {
 		giveUp()
 	}
-	defer time.AfterFunc(patience, giveUp).Stop()
+	defer time.AfterFunc(waitLimit, giveUp).Stop()
 	<-sent
 	return err
 }

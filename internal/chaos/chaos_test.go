@@ -17,7 +17,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	}
 	report, err := Run(t.Context(), Options{
 		Seed: 1, Time: 10 * time.Second, Rate: 100, Faults: faults, Calm: time.Second,
-		Takeover: testbed.Patience, Acceptance: testbed.Patience, Latency: 2 * time.Millisecond, Shops: 2,
+		Takeover: testbed.WaitLimit, Acceptance: testbed.WaitLimit, Latency: 2 * time.Millisecond, Shops: 2,
 		Replica: testbed.Build(t, ReplicaPackage),
 		Dir:     t.TempDir(), Log: t.Output(),
 	})

@@ -86,7 +86,7 @@ func (r *replica) catchInTransaction(ctx context.Context) (_ *chunk, release fun
 			}
 		}
 	}, r.link)()
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
 	select {
 	case c := <-caught:

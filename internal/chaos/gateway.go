@@ -62,7 +62,7 @@ func (s *stage) askGateway(ctx context.Context, k *keyed) (answered bool) {
 
 // auditKeys sends every request once more. Each must get its first answer, or be listed as held.
 func (s *stage) auditKeys(ctx context.Context) (held int, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
 	answered := make([]bool, len(s.traffic.keys))
 	var asking errgroup.Group

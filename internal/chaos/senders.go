@@ -29,8 +29,8 @@ const (
 // door delivers a body, and fails unless it was acknowledged.
 type door func(ctx context.Context, e *event, body []byte) error
 
-// crowd is a number of senders that together make a share of the deliveries.
-type crowd struct {
+// senderGroup is a number of senders that together make a share of the deliveries.
+type senderGroup struct {
 	senders int
 	share   float64
 	send    func(ctx context.Context, sender int, random *rand.Rand)
@@ -38,7 +38,7 @@ type crowd struct {
 
 // load sends until stop is closed, and returns once all that it began is acknowledged.
 func (s *stage) load(ctx context.Context, stop <-chan struct{}) {
-	crowds := []crowd{
+	groups := []senderGroup{
 		{192, 0.28, s.payer(s.postWebhook, payments)},
 		{384, 0.48, s.payer(s.publishMessage, payments)},
 		{48, 0.07, s.payer(s.postWebhook, s.shops...)},
@@ -48,7 +48,7 @@ func (s *stage) load(ctx context.Context, stop <-chan struct{}) {
 		{32, 0.02, s.callGateway},
 	}
 	var senders sync.WaitGroup
-	for i, c := range crowds {
+	for i, c := range groups {
 		interval := time.Duration(float64(time.Second) / (s.Rate * c.share))
 		pace := &pace{start: time.Now(), interval: interval}
 		for sender := range c.senders {

@@ -101,8 +101,8 @@ func (s *stage) request(ctx context.Context, method, url string, header http.Hea
 	return answer{status: response.StatusCode, body: string(text)}, err
 }
 
-// patience is how long the harness waits for what has no promised time.
-const patience = launch.Patience
+// waitLimit is how long the harness waits for what has no promised time.
+const waitLimit = launch.WaitLimit
 
 // sleep reports false if ctx ended first.
 func sleep(ctx context.Context, d time.Duration) bool { return launch.Sleep(ctx, d) == nil }

@@ -37,11 +37,11 @@ func NewClient(js jetstream.JetStream, db *store.DB, settings config.NATS) *brok
 // watchHeartbeats waits for a new heartbeat of release 0.1.0, since a fresh dump has recent ones too.
 // It remembers having seen one.
 func watchHeartbeats(db *store.DB) func(context.Context) (bool, error) {
-	const patience, pause = 3 * time.Second, 100 * time.Millisecond
+	const watchFor, pause = 3 * time.Second, 100 * time.Millisecond
 	var seen atomic.Bool
 	return func(ctx context.Context) (bool, error) {
 		first, err := db.LastFirstReleaseHeartbeat(ctx)
-		for end := time.Now().Add(patience); err == nil && !seen.Load() && time.Now().Before(end); {
+		for end := time.Now().Add(watchFor); err == nil && !seen.Load() && time.Now().Before(end); {
 			loop.Sleep(ctx, pause)
 			var last time.Time
 			if last, err = db.LastFirstReleaseHeartbeat(ctx); err == nil && last.After(first) {

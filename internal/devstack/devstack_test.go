@@ -51,7 +51,7 @@ func TestPostgresEndsWithAKilledParent(t *testing.T) {
 		pg, err := devstack.StartPostgres(t.Context(), devstack.PostgresOptions{Dir: dir})
 		testbed.Must(t, err)
 		fmt.Println(devstack.Address(pg.Port()))
-		time.Sleep(testbed.Patience)
+		time.Sleep(testbed.WaitLimit)
 		return
 	}
 	parent := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")

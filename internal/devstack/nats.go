@@ -59,7 +59,7 @@ func (n *NATS) Start() error {
 	}
 	n.server = started
 	started.Start()
-	if !started.ReadyForConnections(patience) || !started.JetStreamEnabled() {
+	if !started.ReadyForConnections(startTimeout) || !started.JetStreamEnabled() {
 		n.Stop()
 		return fmt.Errorf("NATS did not start on %s with its data in %s", Address(n.options.Port), n.options.Dir)
 	}

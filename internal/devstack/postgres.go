@@ -35,7 +35,7 @@ type Postgres struct {
 	process  *Process
 }
 
-const patience = 2 * time.Minute
+const startTimeout = 2 * time.Minute
 
 // StartPostgres makes the cluster if need be, and returns once it takes connections.
 func StartPostgres(ctx context.Context, options PostgresOptions) (*Postgres, error) {
@@ -110,7 +110,7 @@ func (p *Postgres) Restart(ctx context.Context) error {
 
 // Start starts a stopped or crashed server again, on its port.
 func (p *Postgres) Start(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for tries := 1; ; tries++ {
 		logged, err := p.launch(ctx)

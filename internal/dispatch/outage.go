@@ -67,7 +67,7 @@ func (r *runner) watchOutages(ctx context.Context) {
 }
 
 func (r *runner) awaitTarget(ctx context.Context) {
-	haltedSince, patience := time.Now(), min(eventProbeWait, time.Duration(r.handler.Config.Retry.Max))
+	haltedSince, probeAfter := time.Now(), min(eventProbeWait, time.Duration(r.handler.Config.Retry.Max))
 	for wait := time.Duration(0); loop.Sleep(ctx, wait); wait = min(max(2*wait, firstOutageWait), maxOutageWait) {
 		if !r.breaker.isHalted() {
 			if haltedSince = time.Now(); !r.breaker.isOpen() {
@@ -90,7 +90,7 @@ func (r *runner) awaitTarget(ctx context.Context) {
 			return
 		case wait == 0:
 			r.log.Warn("circuit breaker opened: work waits until a HEAD of the url is answered", zap.Error(err))
-		case time.Since(haltedSince) > patience && r.mayRepeat(ctx):
+		case time.Since(haltedSince) > probeAfter && r.mayRepeat(ctx):
 			// Some targets fail every HEAD, and still take events.
 			haltedSince = time.Now()
 			r.breaker.allowProbe(halts)

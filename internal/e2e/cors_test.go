@@ -49,7 +49,7 @@ func TestPageOnAnotherOriginReadsTheGatewaysRefusals(t *testing.T) {
 	}))
 	t.Cleanup(site.Close)
 
-	ctx, cancel := context.WithTimeout(browser.Open(t), testbed.Patience)
+	ctx, cancel := context.WithTimeout(browser.Open(t), testbed.WaitLimit)
 	defer cancel()
 	for host, want := range map[string]string{
 		"shop.example":     "200 pay_1, 200 pay_1 true, 409 key-mismatch, 401 caller-missing",

@@ -169,7 +169,7 @@ func TestQuickStartShowsOneEffect(t *testing.T) {
 	dev := testbed.Command{Program: "make", Dir: dir, Env: []string{"MAKEFLAGS="}}.
 		Start(t, "--old-file=build", "run", "ARGS="+strings.Join(devOnFreePorts[1:], " "))
 	// make passes SIGTERM on, and no other signal.
-	defer dev.End(syscall.SIGTERM, testbed.Patience)
+	defer dev.End(syscall.SIGTERM, testbed.WaitLimit)
 	dev.AwaitLog(devWelcome)
 
 	var sends int

@@ -17,7 +17,7 @@ import (
 func TestTenKillsUnderLoadLoseAndDoubleNothing(t *testing.T) {
 	const kills, effectsBetweenKills, senders, mostEvents = 10, 100, 16, 200_000
 	server := ledgerSetup("").Start(t, ledgerConfig)
-	client := &http.Client{Timeout: testbed.Patience, Transport: &http.Transport{MaxIdleConnsPerHost: senders}}
+	client := &http.Client{Timeout: testbed.WaitLimit, Transport: &http.Transport{MaxIdleConnsPerHost: senders}}
 	doors := []func(context.Context, []byte) bool{
 		func(_ context.Context, body []byte) bool {
 			response, err := client.Post(server.URL+"/webhooks/shop", "application/json", bytes.NewReader(body))

@@ -64,7 +64,7 @@ func TestNoJobIsLeftWaitingForAQuorum(t *testing.T) {
 				written.Add(int64(len(jobs)))
 				return nil
 			})
-		ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
+		ctx, cancel := context.WithTimeout(t.Context(), testbed.WaitLimit)
 		defer cancel()
 		var sent int64
 		for _, callers := range []int{60, 1, 40, 3, 200, 17, 1} {

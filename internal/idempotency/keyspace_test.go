@@ -90,7 +90,7 @@ func TestChangedMiddlewareIsRefusedWhileItHasKeys(t *testing.T) {
 
 			service, changed := start(false)
 			changed.expect(request{key: "k"}, 503, "store-unavailable")
-			ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
+			ctx, cancel := context.WithTimeout(t.Context(), testbed.WaitLimit)
 			defer cancel()
 			err := service.Run(ctx)
 			if !errors.Is(err, catalog.ErrKeysLeftBehind) || !strings.Contains(err.Error(), "--forget-keys apis.shop") {

@@ -22,7 +22,7 @@ func startMiddleware(t *testing.T, change func(*Middleware), then http.HandlerFu
 	r := newRig(t, nil)
 	r.exec("create table payments (body text); create table once (n int unique deferrable initially deferred)")
 	m := Middleware{API: config.DefaultAPI("shop")}
-	m.API.Timeout = config.Duration(testbed.Patience)
+	m.API.Timeout = config.Duration(testbed.WaitLimit)
 	if change != nil {
 		change(&m)
 	}

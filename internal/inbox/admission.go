@@ -76,14 +76,14 @@ func (a *Admission) Commit(ctx context.Context) ([]Result, error) {
 	return results, nil
 }
 
-// CommitSteadily is Commit, cancelled if patience passes without a commit. A batch that takes many
+// CommitSteadily is Commit, cancelled if stallTimeout passes without a commit. A batch that takes many
 // goes on for as long as each one comes in time.
-func (a *Admission) CommitSteadily(ctx context.Context, patience time.Duration) ([]Result, error) {
+func (a *Admission) CommitSteadily(ctx context.Context, stallTimeout time.Duration) ([]Result, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stalled := time.AfterFunc(patience, cancel)
+	stalled := time.AfterFunc(stallTimeout, cancel)
 	defer stalled.Stop()
-	a.progress = func() { stalled.Reset(patience) }
+	a.progress = func() { stalled.Reset(stallTimeout) }
 	return a.Commit(ctx)
 }
 

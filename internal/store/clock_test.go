@@ -33,7 +33,7 @@ func TestLastingJumpIsAcceptedOnceAWallClockAgrees(t *testing.T) {
 		want("for a replica that last asked before that", time.Now(), true)
 
 		cutoffs, err := db.Cutoffs(t.Context(), []int64{0})
-		if err != nil || time.Since(cutoffs[0]).Abs() > testbed.Patience {
+		if err != nil || time.Since(cutoffs[0]).Abs() > testbed.WaitLimit {
 			t.Errorf("%s off: pruning has not caught up: %v, %v", offset, cutoffs, err)
 		}
 	}

@@ -76,7 +76,7 @@ func Run(t testing.TB, args ...string) Result {
 func (c Command) Run(t testing.TB, args ...string) Result {
 	t.Helper()
 	c = c.withDefaults(t)
-	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), WaitLimit)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := c.prepare(ctx, args)

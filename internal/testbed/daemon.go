@@ -101,7 +101,7 @@ func (d *Daemon) Kill() { launch.Kill(d.Process) }
 // Stop ends the process with SIGTERM, and fails the test unless it exits with 0.
 func (d *Daemon) Stop() {
 	d.t.Helper()
-	if d.End(syscall.SIGTERM, Patience); d.ExitCode() != 0 {
+	if d.End(syscall.SIGTERM, WaitLimit); d.ExitCode() != 0 {
 		d.t.Fatalf("%v exited with %d on SIGTERM", d.args, d.ExitCode())
 	}
 }

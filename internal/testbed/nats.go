@@ -28,10 +28,10 @@ func Broker(t testing.TB) *devstack.NATS {
 // JetStream connects to a broker for the length of a test.
 func JetStream(t testing.TB, url string) jetstream.JetStream {
 	t.Helper()
-	conn, err := nats.Connect(url, nats.MaxReconnects(-1), nats.Timeout(Patience))
+	conn, err := nats.Connect(url, nats.MaxReconnects(-1), nats.Timeout(WaitLimit))
 	Must(t, err)
 	t.Cleanup(conn.Close)
-	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(Patience))
+	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(WaitLimit))
 	Must(t, err)
 	return js
 }

@@ -67,7 +67,7 @@ func AwaitCount(t testing.TB, pool *pgxpool.Pool, want int, query string, args .
 	t.Helper()
 	var got int
 	if !await(func() bool { got = Count(t, pool, query, args...); return got == want }) {
-		t.Fatalf("%s gives %d after %s, want %d", query, got, Patience, want)
+		t.Fatalf("%s gives %d after %s, want %d", query, got, WaitLimit, want)
 	}
 }
 

@@ -15,8 +15,8 @@ import (
 	"github.com/onceward/onceward/internal/testbed/launch"
 )
 
-// Patience is how long a test waits for anything. It is long, since a busy machine is no fault.
-const Patience = launch.Patience
+// WaitLimit is how long a test waits for anything. It is long, since a busy machine is no fault.
+const WaitLimit = launch.WaitLimit
 
 var exit struct {
 	sync.Mutex
@@ -40,16 +40,16 @@ func atExit(step func()) {
 	exit.steps = append(exit.steps, step)
 }
 
-// Eventually waits until done reports true, and fails the test after Patience.
+// Eventually waits until done reports true, and fails the test after WaitLimit.
 func Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	if !await(done) {
-		t.Fatalf("waited %s for %s", Patience, what)
+		t.Fatalf("waited %s for %s", WaitLimit, what)
 	}
 }
 
 func await(done func() bool) bool {
-	return launch.Until(context.Background(), "", Patience, func() (bool, error) { return done(), nil }) == nil
+	return launch.Until(context.Background(), "", WaitLimit, func() (bool, error) { return done(), nil }) == nil
 }
 
 // NoLeaks fails the test if a goroutine that starts after this call outlives the test's cleanups.

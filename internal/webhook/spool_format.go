@@ -28,17 +28,17 @@ var errTooLargeToSpool = errors.New("even compressed, it is larger than the brok
 // pack compresses only what would not fit otherwise.
 func pack(message event.Message, maxPayload int64) (*nats.Msg, error) {
 	head := append(event.AppendHeader(nil, message.Header), '\n')
-	room := int(maxPayload) - headerRoom
-	if len(head)+len(message.Body) <= room {
+	maxSize := int(maxPayload) - headerRoom
+	if len(head)+len(message.Body) <= maxSize {
 		return &nats.Msg{Header: nats.Header{formatHeader: {plainFormat}}, Data: append(head, message.Body...)}, nil
 	}
 	var packed bytes.Buffer
 	compressor, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed) // The level is valid, and a buffer takes every write.
 	_, _ = compressor.Write(head)
-	for rest := message.Body; len(rest) > 0 && packed.Len() <= room; rest = rest[min(len(rest), room):] {
-		_, _ = compressor.Write(rest[:min(len(rest), room)])
+	for rest := message.Body; len(rest) > 0 && packed.Len() <= maxSize; rest = rest[min(len(rest), maxSize):] {
+		_, _ = compressor.Write(rest[:min(len(rest), maxSize)])
 	}
-	if _ = compressor.Close(); packed.Len() > room {
+	if _ = compressor.Close(); packed.Len() > maxSize {
 		return nil, errTooLargeToSpool
 	}
 	return &nats.Msg{Header: nats.Header{formatHeader: {gzipFormat}}, Data: packed.Bytes()}, nil

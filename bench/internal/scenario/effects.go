@@ -53,15 +53,15 @@ func (s *stage) watchEffects(ctx context.Context) (err error) {
 
 // awaitEffects waits for as long as effects keep coming.
 func (s *stage) awaitEffects(ctx context.Context, expected int) error {
-	const patience = time.Minute
+	const stallTimeout = time.Minute
 	seen, grew := 0, time.Now()
 	return launch.Until(ctx, "the effects", time.Hour, func() (bool, error) {
 		count, err := s.effects.count(ctx, expected)
 		if count > seen {
 			seen, grew = count, time.Now()
 		}
-		if err == nil && time.Since(grew) > patience {
-			err = fmt.Errorf("%d of %d effects happened, then none for %s", count, expected, patience)
+		if err == nil && time.Since(grew) > stallTimeout {
+			err = fmt.Errorf("%d of %d effects happened, then none for %s", count, expected, stallTimeout)
 		}
 		return count >= expected, err
 	})

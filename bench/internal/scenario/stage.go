@@ -107,7 +107,7 @@ func (s *stage) dropLog() {
 	}
 }
 
-func (s *stage) stop() { s.process.End(syscall.SIGTERM, launch.Patience) }
+func (s *stage) stop() { s.process.End(syscall.SIGTERM, launch.WaitLimit) }
 
 func (s *stage) start(ctx context.Context) error {
 	if err := s.configure(); err != nil {

@@ -98,7 +98,7 @@ func (s *stage) snapshot(ctx context.Context) (r report.Readings, err error) {
 		return nil, err
 	}
 	// Autovacuum looks at a database once a minute.
-	const patience = 90 * time.Second
+	const recoveryLimit = 90 * time.Second
 	var after float64
 	var waited time.Duration
 	for released := time.Now(); ; {
@@ -106,7 +106,7 @@ func (s *stage) snapshot(ctx context.Context) (r report.Readings, err error) {
 		if after, err = s.probe(ctx, "after"); err != nil {
 			return nil, err
 		}
-		if after >= recovered*before || waited > s.scaledTime(patience) {
+		if after >= recovered*before || waited > s.scaledTime(recoveryLimit) {
 			break
 		}
 	}

@@ -92,7 +92,7 @@ func (c *NATS) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if c.JetStream, err = jetstream.New(conn, jetstream.WithDefaultTimeout(Patience)); err != nil {
+	if c.JetStream, err = jetstream.New(conn, jetstream.WithDefaultTimeout(WaitLimit)); err != nil {
 		return err
 	}
 	// Only a stream that reaches every node shows that the cluster has formed.

@@ -23,7 +23,7 @@ func Start(cmd *exec.Cmd, log string) (*devstack.Process, error) {
 // Kill ends a process, which may be nil, with SIGKILL.
 func Kill(process *devstack.Process) {
 	if process != nil {
-		process.End(syscall.SIGKILL, Patience)
+		process.End(syscall.SIGKILL, WaitLimit)
 	}
 }
 

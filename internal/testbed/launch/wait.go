@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// Patience is how long to wait for what has no promised time. It is long, since a busy machine is no fault.
-const Patience = 90 * time.Second
+// WaitLimit is how long to wait for what has no promised time. It is long, since a busy machine is no fault.
+const WaitLimit = 90 * time.Second
 
 // Sleep waits, unless ctx ends first.
 func Sleep(ctx context.Context, d time.Duration) error {
@@ -34,9 +34,9 @@ func Until(ctx context.Context, what string, limit time.Duration, done func() (b
 	}
 }
 
-// Retry tries, for ten seconds at a time, until it succeeds. It gives the last error once Patience has passed.
+// Retry tries, for ten seconds at a time, until it succeeds. It gives the last error once WaitLimit has passed.
 func Retry(ctx context.Context, try func(context.Context) error) (last error) {
-	_ = Until(ctx, "a success", Patience, func() (bool, error) {
+	_ = Until(ctx, "a success", WaitLimit, func() (bool, error) {
 		once, cancel := context.WithTimeout(ctx, 10*time.Second)
 		defer cancel()
 		last = try(once)
@@ -46,7 +46,7 @@ func Retry(ctx context.Context, try func(context.Context) error) (last error) {
 }
 
 // Client keeps no connections, so that none goes stale over a restart.
-var Client = &http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+var Client = &http.Client{Timeout: WaitLimit, Transport: &http.Transport{DisableKeepAlives: true}}
 
 // Get fetches a URL whole. Anything but a 200 is an error.
 func Get(ctx context.Context, url string) ([]byte, error) {
