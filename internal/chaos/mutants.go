@@ -33,8 +33,8 @@ var Mutants = []Mutant{
 		file: "internal/broker/admit.go", sound: "err := p.admit(ctx, batch, t)", defective: "p.answer(batch, \"\")\nerr := p.admit(ctx, batch, t)",
 	},
 	{
-		Name: "no-lease-check", Breaks: OutsideOnce, Faults: []string{"commit-cut"},
-		file: "db/functions/dispatch.sql", sound: ".lease = tokens[i]", defective: ".lease is distinct from 0",
+		Name: "retry-in-doubt", Breaks: OutsideOnce, Faults: []string{"target-resets"},
+		file: "internal/handler/http.go", sound: "verdict.Outcome = InDoubt", defective: "verdict.Outcome = Retry",
 	},
 	{
 		Name: "no-dedup", Breaks: OneAdmission, Faults: []string{"kill"},
