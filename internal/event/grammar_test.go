@@ -16,7 +16,7 @@ func TestOtherLanguagesPathsAreRefused(t *testing.T) {
 }
 
 func TestAFieldOfABodyWithoutFieldsIsUnreadable(t *testing.T) {
-	for body, want := range map[string]string{`"{\"a\":1}"`: "twice", "12345": "no fields", `[{"a":1}]`: "split"} {
+	for body, want := range map[string]string{`"{\"a\":1}"`: "twice", "\n12345": "no fields", `[{"a":1}]`: "split"} {
 		if _, err := selectors(t, "body.a")[0].Read(view(body)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v", body, err)
 		}
