@@ -160,8 +160,8 @@ func (a audit) checkContents(byID map[string]*event) {
 		if c.handler == gatewayHandler || e != nil && c.digest == digest(e.original()) {
 			continue
 		}
-		// The rival body of a disputed event comes first if the original was lost.
-		if e == nil || e.kind != disputed || !a.lost.event(c.event) || c.digest != digest(e.body(2)) {
+		// The rival body of a disputed event comes first if the original was lost, and may if it was spooled.
+		if e == nil || e.kind != disputed || !a.lost.event(c.event) && !e.spooled.Load() || c.digest != digest(e.body(2)) {
 			a.add(RightContent, "%s was given another body than its event's", c.effect)
 		}
 	}

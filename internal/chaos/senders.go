@@ -155,6 +155,7 @@ func (s *stage) postWebhookTo(ctx context.Context, r *replica, e *event, body []
 	if strings.Contains(answer.body, `"accepted"`) {
 		e.accepted.Add(1)
 	} else if strings.Contains(answer.body, `"spooled"`) {
+		e.spooled.Store(true)
 		s.traffic.spooled.Add(1)
 	}
 	return nil

@@ -73,6 +73,8 @@ type event struct {
 	acknowledged atomic.Bool
 	// accepted counts the replies that called it new.
 	accepted atomic.Int32
+	// spooled is set once a copy has gone to the spool, which keeps no order.
+	spooled atomic.Bool
 }
 
 func (e *event) id() string { return "e" + strconv.Itoa(e.number) }
